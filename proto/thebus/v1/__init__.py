@@ -1,0 +1,1 @@
+"""The gRPC contract, and the Python generated from it."""
