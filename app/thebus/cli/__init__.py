@@ -1,0 +1,1 @@
+"""The `thebus` command."""

@@ -1,0 +1,47 @@
+"""Everything that an operator can set. Each field is also a THEBUS_* variable."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class StartError(Exception):
+    """The server cannot start, for a reason that the operator can mend."""
+
+
+def as_root() -> bool:
+    return os.geteuid() == 0
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="THEBUS_", env_ignore_empty=True)
+
+    database_url: SecretStr | None = None
+    data: Path | None = None
+    host: str = "127.0.0.1"
+    # Not THEBUS_PORT, which Kubernetes sets for a service named thebus.
+    http_port: Port = 8080
+    grpc_port: Port = 50051
+    workers: Annotated[int, Field(ge=1, le=64)] = 1
+    token_key: Annotated[SecretStr, Field(min_length=32)] | None = None
+    postgres_bin: Path | None = None
+    min_free_bytes: Annotated[int, Field(ge=0)] = 2**30
+
+    @property
+    def data_folder(self) -> Path:
+        # PostgreSQL refuses to run as root, and its user could not reach root's home.
+        default = Path("/var/lib/thebus") if as_root() else platformdirs.user_data_path("thebus")
+        return (self.data or default).expanduser().resolve()
+
+    @property
+    def signing_key(self) -> str | None:
+        return self.token_key.get_secret_value() if self.token_key else None
+
+    def address(self, port: int) -> str:
+        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"

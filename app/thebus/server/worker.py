@@ -1,0 +1,89 @@
+"""One serving process: REST and gRPC on one event loop."""
+
+import asyncio
+import gc
+import multiprocessing
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from multiprocessing.connection import Connection
+
+import uvicorn
+import uvloop
+
+from thebus.core.runtime import Core, running
+from thebus.rest.app import create_app
+from thebus.rpc.server import STOP_SECONDS, serving
+from thebus.server.logs import start_logging
+from thebus.server.settings import Settings
+
+
+class HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are ours
+
+
+def work(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:
+    start_logging()
+    uvloop.run(serve(settings, url, http, ready))
+
+
+async def serve(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:
+    stop = stop_event()
+    async with node(settings, url, http):
+        # Each batch makes thousands of short-lived objects, none of them in a cycle.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        ready.send(True)
+        await stop.wait()
+
+
+@asynccontextmanager
+async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterator[Core]:
+    async with running(
+        url,
+        token_key=settings.signing_key,
+        disk=None if settings.database_url else settings.data_folder,
+        min_free_bytes=settings.min_free_bytes,
+    ) as core:
+        config = uvicorn.Config(
+            create_app(core),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than proxies keep idle connections, or they would reuse closed ones.
+            timeout_keep_alive=120,
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
+        server = HttpServer(config)
+        async with (
+            asyncio.TaskGroup() as group,
+            serving(core, settings.address(settings.grpc_port)),
+        ):
+            group.create_task(server.serve([http]))
+            yield core
+            core.wakeups.stop()  # polls and streams end first, since both servers wait for them
+            server.should_exit = True
+
+
+def stop_event() -> asyncio.Event:
+    """Set by a signal, or by the parent's death."""
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def orphaned() -> None:
+        loop.remove_reader(parent.sentinel)
+        stop.set()
+
+    loop.add_reader(parent.sentinel, orphaned)
+    return stop

@@ -1,0 +1,1 @@
+"""All behaviour. The core checks permissions and imports no transport."""

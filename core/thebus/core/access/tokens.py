@@ -1,0 +1,168 @@
+"""Issuing, checking and revoking tokens."""
+
+import secrets
+import time
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Annotated, Self
+from uuid import uuid4
+
+import jwt
+from pydantic import Field
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, select
+
+from thebus.core.access import audit
+from thebus.core.access.scopes import ADMIN, READ, Caller, Scope
+from thebus.core.access.tables import RevocationRow, SigningKeyRow, TokenRow
+from thebus.core.base.database import Database
+from thebus.core.base.errors import InvalidError, UnauthenticatedError
+from thebus.core.base.models import Input, Model, Reason
+from thebus.core.base.names import Name
+from thebus.core.base.tables import NOW
+from thebus.core.base.wakeups import Wakeups
+
+ALGORITHM = "HS256"
+# gRPC starts to refuse metadata at 8 KiB.
+MAX_TOKEN = 7000
+
+
+class NewToken(Input):
+    service: Name
+    """Shown as the producer of its messages, the holder of its leases and in the audit log."""
+    scopes: Annotated[list[Scope], Field(min_length=1)]
+    """`pub:TOPIC`, `sub:SUBSCRIPTION` (either may end in `*`), `read`, `metrics` or `admin`."""
+    days: Annotated[int, Field(ge=1, le=3650)] = 365
+    """How long it lasts."""
+
+
+class IssuedToken(Model):
+    service: str
+    token: str
+    """Shown only here."""
+    jti: str
+    """The id by which to revoke it."""
+    expires_in_days: int
+
+
+class TokenInfo(Model):
+    jti: str
+    service: str
+    scopes: list[str]
+    issued_at: datetime
+    expires_at: datetime
+    revoked_at: datetime | None = None
+
+
+class Revocation(Input):
+    jti: Annotated[Reason, Field(min_length=1, max_length=200)]
+    reason: Reason | None = None
+
+
+class Revoked(Model):
+    revoked: str
+    """The `jti`."""
+    known: bool
+    """Whether this bus has a record of issuing it. False suggests a typo."""
+
+
+class Tokens:
+    def __init__(self, db: Database, wakeups: Wakeups, key: str) -> None:
+        self._db = db
+        self._wakeups = wakeups
+        self._key = key
+        self._revoked: frozenset[str] = frozenset()
+        self._revision: tuple[object, ...] = ()
+        self._decode = lru_cache(4096)(self._decode_afresh)
+
+    @classmethod
+    async def open(cls, db: Database, wakeups: Wakeups, key: str | None) -> Self:
+        """Sign with `key`, or else with the database's own, which the first process makes."""
+        if key is None:
+            new = insert(SigningKeyRow).values(algorithm=ALGORITHM, secret=secrets.token_hex(32))
+            async with db.transaction() as session:
+                await session.exec(new.on_conflict_do_nothing())
+                key = (await session.get_one(SigningKeyRow, ALGORITHM)).secret
+        tokens = cls(db, wakeups, key)
+        await tokens.refresh_revocations()
+        return tokens
+
+    def authenticate(self, authorization: str | None) -> Caller:
+        """The caller behind the value of an Authorization header."""
+        scheme, _, token = (authorization or "").partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            raise UnauthenticatedError("send a token, as 'Authorization: Bearer TOKEN'")
+        caller = self._decode(token.strip())
+        self.confirm(caller)
+        return caller
+
+    def confirm(self, caller: Caller) -> None:
+        """Check that a token accepted earlier still holds."""
+        if caller.jti in self._revoked:
+            raise UnauthenticatedError("the token has been revoked")
+        if caller.expires_at <= time.time():
+            raise UnauthenticatedError("the token has expired")
+
+    def _decode_afresh(self, token: str) -> Caller:
+        try:
+            claims = jwt.decode(
+                token,
+                self._key,
+                algorithms=[ALGORITHM],
+                # A node whose clock is behind must accept a token that another has just issued.
+                options={"require": ["sub", "jti", "exp", "scopes"], "verify_iat": False},
+            )
+        except jwt.ExpiredSignatureError:
+            raise UnauthenticatedError("the token has expired") from None
+        except jwt.InvalidTokenError as error:
+            raise UnauthenticatedError(f"the token is not one of this bus: {error}") from None
+        return Caller(claims["sub"], frozenset(claims["scopes"]), claims["jti"], claims["exp"])
+
+    async def issue(self, caller: Caller, new: NewToken) -> IssuedToken:
+        caller.require(ADMIN)
+        async with self._db.transaction() as session:
+            now = (await session.exec(select(NOW))).one()
+            row = TokenRow(
+                jti=str(uuid4()),
+                service=new.service,
+                scopes=new.scopes,
+                expires_at=now + timedelta(days=new.days),
+            )
+            claims = {"sub": row.service, "scopes": row.scopes, "jti": row.jti}
+            token = jwt.encode(claims | {"iat": now, "exp": row.expires_at}, self._key, ALGORITHM)
+            if len(token) > MAX_TOKEN:
+                raise InvalidError("scopes: too many to fit in a header; cover several with a *")
+            session.add(row)
+            audit.record(session, caller, "token.issue", row.jti, new.model_dump())
+        return IssuedToken(service=new.service, token=token, jti=row.jti, expires_in_days=new.days)
+
+    async def revoke(self, caller: Caller, revocation: Revocation) -> Revoked:
+        caller.require(ADMIN)
+        jti = revocation.jti
+        async with self._db.transaction() as session:
+            new = insert(RevocationRow).values(jti=jti, reason=revocation.reason)
+            await session.exec(new.on_conflict_do_nothing())
+            known = await session.get(TokenRow, jti) is not None
+            audit.record(session, caller, "token.revoke", jti, {"reason": revocation.reason})
+        await self.refresh_revocations()
+        return Revoked(revoked=jti, known=known)
+
+    async def issued(self, caller: Caller) -> list[TokenInfo]:
+        caller.require(READ)
+        query = (
+            select(TokenRow, RevocationRow.revoked_at)
+            .outerjoin(RevocationRow, col(RevocationRow.jti) == TokenRow.jti)
+            .order_by(col(TokenRow.issued_at))
+        )
+        async with self._db.transaction() as session:
+            rows = await session.exec(query)
+            return [TokenInfo(**row.model_dump(), revoked_at=at) for row, at in rows]
+
+    async def refresh_revocations(self) -> None:
+        async with self._db.turn(self):  # or a slow read could undo a newer one
+            latest = "select count(*), max(revoked_at) from thebus.revocations"
+            revision = tuple(await self._db.row(latest))
+            if revision != self._revision:
+                jtis = await self._db.value("select array(select jti from thebus.revocations)")
+                self._revoked, self._revision = frozenset(jtis), revision
+                self._wakeups.rouse_all()

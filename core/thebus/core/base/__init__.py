@@ -1,0 +1,1 @@
+"""What every feature stands on: the database, batching, wake-ups, passes and errors."""

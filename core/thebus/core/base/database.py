@@ -1,0 +1,152 @@
+"""Connections to PostgreSQL, with the driver's errors turned into ours."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+import asyncpg
+from sqlalchemy import exc
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from thebus.core.base.errors import (
+    BusError,
+    ConflictError,
+    InvalidError,
+    NotFoundError,
+    UnavailableError,
+)
+
+CALL_SECONDS = 20
+CONNECT_SECONDS = 3
+
+# Not start-up parameters, which poolers refuse.
+SESSION_SETTINGS = """
+    set lock_timeout = '5s';
+    set idle_in_transaction_session_timeout = '5s';
+    set default_transaction_isolation = 'read committed';
+    set jit = off;
+    select set_config('synchronous_commit', 'on', false)
+    where current_setting('synchronous_commit') = 'off'
+"""
+
+# The codes that our SQL functions raise.
+RAISED = {"TB400": InvalidError, "TB404": NotFoundError, "TB409": ConflictError}
+
+# Connection, read-only or rolled-back transaction, resources, lock timeout, shutdown, I/O.
+PASSING_SQLSTATES = ("08", "25", "40", "53", "55", "57", "58")
+DRIVER_ERRORS = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    exc.DBAPIError,
+    exc.TimeoutError,
+)
+
+
+def translated(error: BaseException) -> BaseException:
+    """Our error for a driver's, or the same error if it is a bug of ours."""
+    if isinstance(error, exc.DBAPIError) and error.orig:
+        error = error.orig.__cause__ or error.orig
+    sqlstate = getattr(error, "sqlstate", None)
+    if sqlstate in RAISED:
+        return RAISED[sqlstate](str(error))
+    if sqlstate and not sqlstate.startswith(PASSING_SQLSTATES):
+        return error
+    cause = str(error) if sqlstate else "it cannot be reached"
+    return UnavailableError(f"the database is unavailable: {cause}")
+
+
+async def connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
+    connection = await asyncpg.connect(
+        url,
+        timeout=CONNECT_SECONDS,
+        command_timeout=CALL_SECONDS,
+        server_settings={"application_name": "thebus"},
+    )
+    await connection.execute(SESSION_SETTINGS)
+    return connection
+
+
+def engine_for(url: str) -> AsyncEngine:
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=partial(connect, url),
+        pool_size=2,
+        max_overflow=4,
+        pool_timeout=CALL_SECONDS,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+async def keep_session(connection: object) -> None:
+    """The pool's own reset would cost a round trip and undo our settings."""
+
+
+class Database:
+    """Single statements on one pool, and SQLModel transactions on another.
+
+    Apart, an admin's slow page can never take a connection from a publish.
+    """
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._pool = asyncpg.create_pool(
+            connect=lambda *_, **__: connect(url), reset=keep_session, min_size=0, max_size=12
+        )
+        self._engine = engine_for(url)
+        self._turns = WeakValueDictionary[object, asyncio.Lock]()
+
+    async def __aenter__(self) -> Self:
+        await self._pool
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pool.terminate()
+        await self._engine.dispose()
+
+    async def fetch(self, sql: str, *arguments: object) -> list[asyncpg.Record]:
+        """Run one statement as its own transaction."""
+        try:
+            async with asyncio.timeout(CALL_SECONDS), self._pool.acquire() as connection:
+                try:
+                    return await connection.fetch(sql, *arguments)
+                except asyncio.CancelledError:
+                    # Cancelling politely would wait for a server that may be gone.
+                    connection.terminate()
+                    raise
+        except DRIVER_ERRORS as error:
+            raise translated(error) from None
+
+    async def row(self, sql: str, *arguments: object) -> asyncpg.Record:
+        [row] = await self.fetch(sql, *arguments)
+        return row
+
+    async def value(self, sql: str, *arguments: object) -> Any:
+        return (await self.row(sql, *arguments))[0]
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncSession]:
+        try:
+            async with AsyncSession(self._engine, expire_on_commit=False) as session:
+                yield session
+                await session.commit()
+        except DRIVER_ERRORS as error:
+            raise translated(error) from None
+
+    def turn(self, key: object) -> asyncio.Lock:
+        """Calls that would wait for the same row lock queue here, holding no connection."""
+        return self._turns.setdefault(key, asyncio.Lock())
+
+    async def answers(self) -> bool:
+        try:
+            async with asyncio.timeout(2):
+                await self.fetch("select")
+        except (BusError, TimeoutError, asyncpg.PostgresError):
+            return False
+        return True

@@ -1,0 +1,90 @@
+"""The base of everything that callers send or see, and the field types that recur."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from thebus.core.base.errors import InvalidError
+from thebus.core.base.tables import MAX_ID
+
+YEAR_SECONDS = 365 * 24 * 3600
+MAX_REASON = 2000
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class Input(Model):
+    """What a caller sends: exact types, with `null` the same as leaving a field out."""
+
+    model_config = ConfigDict(strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        if given and not fields.keys() & map(to_camel, given):
+            # A typo such as {"id": [17]} must not read as "no ids, so all of them".
+            raise ValueError(f"none of its fields is known; expected {', '.join(fields)}")
+        removable = {name for name, field in fields.items() if REMOVABLE in field.metadata}
+        return {k: v for k, v in given.items() if v is not None or k in removable}
+
+
+# Marks a field whose explicit `null` removes its value.
+REMOVABLE = object()
+
+
+def invalid(errors: Any) -> InvalidError:
+    """Pydantic's errors as one sentence that names each field."""
+    causes = []
+    for error in errors.errors() if isinstance(errors, ValidationError) else errors:
+        place = ".".join(map(str, error["loc"]))
+        cause = error["msg"].removeprefix("Value error, ")
+        causes.append(f"{place}: {cause}" if place else cause)
+    return InvalidError("; ".join(causes))
+
+
+def storable(text: str) -> str:
+    """Free text as PostgreSQL can keep it. A long or odd reason must not fail its call."""
+    return text[:MAX_REASON].replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def parse_time(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    try:
+        time = datetime.fromisoformat(given.strip().upper())
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{given!r} is not an ISO 8601 time like 2027-01-31T09:30:00Z") from None
+
+
+def clamp(number: int, least: int, most: int) -> int:
+    return max(least, min(number, most))
+
+
+Reason = Annotated[str, AfterValidator(storable)]
+Time = Annotated[datetime, BeforeValidator(parse_time)]
+Id = Annotated[
+    int,
+    Field(json_schema_extra={"format": "int64"}),
+    AfterValidator(lambda number: clamp(number, 0, MAX_ID)),
+]

@@ -1,0 +1,3 @@
+-- The only clock. Nodes' own clocks never matter, and tests redefine it.
+create function thebus.now() returns timestamptz
+language sql as $$ select clock_timestamp() $$;

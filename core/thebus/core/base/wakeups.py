@@ -1,0 +1,129 @@
+"""Wakes waiting consumers: directly within a process, and by NOTIFY between processes.
+
+A wake-up is only a hint. Whoever waits also has a poll behind it, so a lost one costs a moment.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from thebus.core.base.database import DRIVER_ERRORS, Database, connect, translated
+
+CHANNEL = "thebus"
+NOTIFY_GAP_SECONDS = 0.005
+SELF_TEST_SECONDS = 3
+# A NOTIFY holds under 8,000 bytes, and a key up to 800.
+KEYS_BYTES = 7000
+
+
+class Bell:
+    """Wakes one waiter a ring, so that a message does not stir a thousand consumers."""
+
+    def __init__(self) -> None:
+        self.rings = 0
+        self.waiters: dict[asyncio.Future[None], None] = {}
+
+    def ring(self) -> None:
+        self.rings += 1
+        while self.waiters:
+            waiter = next(iter(self.waiters))
+            del self.waiters[waiter]
+            if not waiter.done():
+                waiter.set_result(None)
+                return
+
+    async def wait(self, seen: int, seconds: float) -> None:
+        """Wait for a ring, unless one has come since `rings` was `seen`."""
+        if self.rings != seen:
+            return
+        waiter = asyncio.get_running_loop().create_future()
+        self.waiters[waiter] = None
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await waiter
+        finally:
+            self.waiters.pop(waiter, None)
+
+
+class Wakeups:
+    def __init__(self, db: Database) -> None:
+        self.stopping = False
+        self._db = db
+        self._bells = WeakValueDictionary[str, Bell]()
+        self._sender = secrets.token_hex(4)
+        self._unsent: set[str] = set()
+        self._to_send = asyncio.Event()
+
+    def bell(self, key: str) -> Bell:
+        """The bell for a key. It exists for as long as someone holds it."""
+        return self._bells.setdefault(key, Bell())
+
+    def awaited(self) -> list[str]:
+        return [key for key, bell in self._bells.items() if bell.waiters]
+
+    def ring_here(self, key: str) -> bool:
+        if bell := self._bells.get(key):
+            bell.ring()
+        return bell is not None
+
+    def ring(self, *keys: str) -> None:
+        """Ring in every process. Call it after the commit."""
+        for key in keys:
+            self.ring_here(key)
+            self._unsent.add(key)
+            self._to_send.set()
+
+    def rouse_all(self) -> None:
+        """Have every waiter in this process look again at whether it should be waiting."""
+        for bell in list(self._bells.values()):
+            bell.ring()
+            while bell.waiters:
+                bell.ring()
+
+    def stop(self) -> None:
+        self.stopping = True
+        self.rouse_all()
+
+    async def relay_wakeups(self) -> None:
+        """Send and hear NOTIFYs on a connection of their own, until that fails."""
+        try:
+            connection = await connect(self._db.url)
+            try:
+                echoed = asyncio.Event()
+                await connection.add_listener(CHANNEL, lambda *n: self._hear(str(n[3]), echoed))
+                await connection.execute("set synchronous_commit = off")  # hints need no flush
+                while True:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(SELF_TEST_SECONDS):
+                            await self._to_send.wait()
+                    # Hearing ourselves proves that the listener is alive.
+                    echoed.clear()
+                    async with asyncio.timeout(SELF_TEST_SECONDS):
+                        note = " ".join([self._sender, *self._next_keys()])
+                        await connection.execute("select pg_notify($1, $2)", CHANNEL, note)
+                        await echoed.wait()
+                    await asyncio.sleep(NOTIFY_GAP_SECONDS)
+            finally:
+                connection.terminate()
+        except DRIVER_ERRORS as error:
+            raise translated(error) from None
+
+    def _next_keys(self) -> Iterator[str]:
+        size = 0
+        while self._unsent and size < KEYS_BYTES:
+            key = self._unsent.pop()
+            size += len(key.encode()) + 1
+            yield key
+        if not self._unsent:
+            self._to_send.clear()
+
+    def _hear(self, note: str, echoed: asyncio.Event) -> None:
+        sender, *keys = note.split(" ")
+        if sender == self._sender:
+            echoed.set()
+        else:
+            for key in keys:
+                self.ring_here(key)

@@ -1,0 +1,1 @@
+"""Topics and subscriptions, with their schemas and filters."""

@@ -1,0 +1,137 @@
+"""The fields, limits and defaults of topics and subscriptions."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
+
+from thebus.core.base.models import REMOVABLE, YEAR_SECONDS, Input, Model
+from thebus.core.base.names import Name
+from thebus.core.bus.catalog.filters import Conditions
+from thebus.core.bus.catalog.schemas import Schema
+
+MAX_LEASE_SECONDS = 12 * 3600
+
+
+def check_endpoint(text: str) -> str:
+    try:
+        return str(HttpUrl(text))
+    except ValueError:
+        raise ValueError("it must be a URL like https://billing.internal/hooks/orders") from None
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+class RetryPolicy(Input):
+    """Each wait is about four times the last, with jitter."""
+
+    min_seconds: Annotated[int, Field(ge=1, le=YEAR_SECONDS)]
+    """The first wait."""
+    max_seconds: Annotated[int, Field(ge=1, le=YEAR_SECONDS)]
+    """The longest wait."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min_seconds > self.max_seconds:
+            raise ValueError("minSeconds is above maxSeconds")
+        return self
+
+
+RetentionDays = Annotated[
+    int, Field(ge=1, le=36500, description="How long messages stay once nobody needs them.")
+]
+PayloadSchema = Annotated[
+    Schema | None,
+    REMOVABLE,
+    Field(alias="schema", description="The JSON Schema of new payloads. `null` removes it."),
+]
+Mode = Annotated[
+    Literal["pull", "push"],
+    BeforeValidator(lambda mode: mode.lower() if isinstance(mode, str) else mode),
+]
+MaxAttempts = Annotated[
+    int, Field(ge=1, le=1_000_000, description="Attempts before a delivery is dead.")
+]
+LeaseSeconds = Annotated[
+    int, Field(ge=1, le=MAX_LEASE_SECONDS, description="How long a consumer has to ack.")
+]
+Retry = Annotated[
+    RetryPolicy | None,
+    REMOVABLE,
+    Field(description="The waits between attempts. Without one, a pull is retried at once."),
+]
+FilterField = Annotated[
+    Conditions | None,
+    REMOVABLE,
+    Field(
+        description="Paths under `headers.` and `payload.`, each with its value or an array of "
+        "choices. All must match. `null` removes it."
+    ),
+]
+Endpoint = Annotated[
+    str, AfterValidator(check_endpoint), Field(description="Where a push subscription delivers.")
+]
+PushTimeout = Annotated[
+    int,
+    Field(ge=1, le=MAX_LEASE_SECONDS, description="For push; must be below `leaseSeconds`."),
+]
+
+
+class NewTopic(Input):
+    name: Name
+    retention_days: RetentionDays = 30
+    payload_schema: PayloadSchema = None
+
+
+class TopicChange(Input):
+    """Fields that are left out keep their values."""
+
+    retention_days: RetentionDays | None = None
+    payload_schema: PayloadSchema = None
+
+
+class SubscriptionSettings(Input):
+    mode: Mode = "pull"
+    max_attempts: MaxAttempts = 8
+    lease_seconds: LeaseSeconds = 30
+    retry: Retry = None
+    filter: FilterField = None
+    endpoint_url: Endpoint | None = None
+    push_timeout_seconds: PushTimeout = 10
+
+    @model_validator(mode="after")
+    def _deliverable(self) -> Self:
+        if self.mode == "push" and self.endpoint_url is None:
+            raise ValueError("a push subscription needs an endpointUrl")
+        if self.mode == "push" and self.push_timeout_seconds >= self.lease_seconds:
+            raise ValueError(
+                f"pushTimeoutSeconds ({self.push_timeout_seconds}) must be below "
+                f"leaseSeconds ({self.lease_seconds})"
+            )
+        return self
+
+
+class NewSubscription(SubscriptionSettings):
+    name: Name
+    """Unique across the bus."""
+    topic: Name
+
+
+class SubscriptionChange(Input):
+    """Fields that are left out keep their values."""
+
+    max_attempts: MaxAttempts | None = None
+    lease_seconds: LeaseSeconds | None = None
+    retry: Retry = None
+    filter: FilterField = None
+    endpoint_url: Endpoint | None = None
+    push_timeout_seconds: PushTimeout | None = None
+
+
+class PushSecret(Model):
+    subscription: str
+    push_secret: str
+    """Shown only here."""

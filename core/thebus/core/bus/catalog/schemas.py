@@ -1,0 +1,80 @@
+"""Checks payloads: that they are JSON, and that they fit their topic's schema."""
+
+from typing import Annotated, Any
+
+import jsonschema_rs
+import msgspec
+from pydantic import AfterValidator
+
+from thebus.core.base.errors import InvalidError
+
+MAX_SCHEMA_BYTES = 256 * 1024
+KEYWORDS = (
+    *("type", "enum", "const", "properties", "required", "additionalProperties"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "pattern", "items", "minItems", "maxItems", "uniqueItems"),
+)
+ANNOTATIONS = ("$schema", "$id", "$comment", "title", "description", "default", "examples")
+
+
+class SchemaMismatchError(InvalidError):
+    """The payload is JSON, but not what its topic takes."""
+
+
+class PayloadCheck:
+    def __init__(self, schema: dict[str, Any] | None = None) -> None:
+        self._validator = jsonschema_rs.JsonTextValidator(
+            rules_of(schema or {}, "schema"),
+            draft=jsonschema_rs.Draft202012,
+            offline=True,
+            # This engine never backtracks, so no payload can make a pattern slow.
+            pattern_options=jsonschema_rs.RegexOptions(),
+        )
+
+    def check(self, payload: bytes) -> None:
+        try:
+            self._validator.validate(payload)
+        except jsonschema_rs.ValidationError as error:
+            place = ".".join(map(str, ["payload", *error.instance_path]))
+            raise SchemaMismatchError(
+                f"{place} does not fit the topic's schema: {error.message}"
+            ) from None
+        except ValueError as error:
+            cause = str(error).removeprefix("Invalid JSON: ")
+            cause = cause.replace("recursion limit exceeded", "more than 127 levels of nesting")
+            raise InvalidError(f"not valid JSON: {cause if payload else 'it is empty'}") from None
+
+
+def rules_of(schema: Any, path: str) -> Any:
+    """The schema less its annotations. A keyword that we would ignore is refused instead."""
+    if not isinstance(schema, dict):
+        return schema
+    rules = {}
+    for keyword, value in schema.items():
+        if keyword in ("items", "additionalProperties"):
+            rules[keyword] = rules_of(value, f"{path}.{keyword}")
+        elif keyword == "properties" and isinstance(value, dict):
+            rules[keyword] = {k: rules_of(v, f"{path}.properties.{k}") for k, v in value.items()}
+        elif keyword in KEYWORDS:
+            rules[keyword] = value
+        elif keyword not in ANNOTATIONS:
+            raise ValueError(f"{path}.{keyword} is not supported; use {', '.join(KEYWORDS)}")
+    return rules
+
+
+def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    if len(msgspec.json.encode(schema)) > MAX_SCHEMA_BYTES:
+        raise ValueError("a schema may have up to 256 KiB")
+    try:
+        PayloadCheck(schema)
+    except jsonschema_rs.ValidationError as error:
+        place = ".".join(map(str, ["schema", *error.instance_path]))
+        hint = " (look-arounds and back-references are not supported)"
+        raise ValueError(
+            f"{place}: {error.message}{hint if place.endswith('.pattern') else ''}"
+        ) from None
+    return schema
+
+
+Schema = Annotated[dict[str, Any], AfterValidator(check_schema)]
+ANY_JSON = PayloadCheck()

@@ -1,0 +1,1 @@
+"""A message's way through one subscription: waiting, leased, finished or dead."""

@@ -1,0 +1,64 @@
+"""Leases as consumers hold them, and the tokens that stand for them.
+
+A token is `BASE-NUMBER` for a whole lease and `BASE-NUMBER-SLOT` for one delivery. The lease's id
+is the sum of the first two. The base is random. A pull has its own, with the number 0; a stream
+keeps one and numbers its leases from 1, so that even a stale token tells which stream is alive.
+"""
+
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from thebus.core.bus.messages.history import Message
+
+MAX_SLOTS = 1000
+ALL_SLOTS = (1 << MAX_SLOTS) - 1
+
+TOKEN = re.compile(r"([0-3][0-9a-f]{15})-([0-9]{1,15})(?:-([0-9]{1,3}))?")
+
+
+def new_base() -> int:
+    return secrets.randbits(62)
+
+
+def lease_token(base: int, number: int) -> str:
+    return f"{base:016x}-{number}"
+
+
+def room_bell(stream: int) -> str:
+    """The key that rings when a stream has room again. No subscription can have this name."""
+    return f"#{stream:x}"
+
+
+class Slots(NamedTuple):
+    """What a token stands for."""
+
+    lease: int
+    mask: int
+    stream: int | None
+
+
+def parse_token(token: str) -> Slots | None:
+    match = TOKEN.fullmatch(token)
+    if match is None:
+        return None
+    base, number = int(match[1], 16), int(match[2])
+    mask = 1 << int(match[3]) if match[3] else ALL_SLOTS
+    return Slots(base + number, mask, base if number else None)
+
+
+@dataclass(slots=True)
+class Lease:
+    token: str
+    ids: list[int]
+    attempts: list[int]
+    messages: list[Message]
+
+    def deliveries(self) -> Iterator[tuple[str, int, Message]]:
+        """Each message, by rising id, after its token and its attempt."""
+        slots = {message_id: slot for slot, message_id in enumerate(self.ids)}
+        for message in self.messages:
+            slot = slots[message.id]
+            yield f"{self.token}-{slot}", self.attempts[slot], message

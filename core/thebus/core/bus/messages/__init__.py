@@ -1,0 +1,1 @@
+"""Stored messages, and reading a topic's history."""

@@ -1,0 +1,1 @@
+"""Accepts messages and routes them to subscriptions."""

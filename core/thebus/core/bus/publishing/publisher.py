@@ -1,0 +1,120 @@
+"""Checks messages against the cached catalog, and commits them in shared batches."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Annotated
+
+import msgspec
+
+from thebus.core.access.scopes import Caller
+from thebus.core.base.batcher import Batcher
+from thebus.core.base.database import Database
+from thebus.core.base.errors import BusError, InvalidError, TooLargeError
+from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.catalog.routing import Routing, Routings
+from thebus.core.bus.catalog.schemas import SchemaMismatchError
+from thebus.core.bus.publishing.disk import Disk
+from thebus.core.bus.publishing.drafts import Draft, Prepared, prepare
+
+MAX_BATCH = 1000
+MAX_BATCH_BYTES = 4 * 2**20
+# What a message weighs beyond its bytes, so that one commit has at most about 2,000.
+MESSAGE_WEIGHT = 2048
+
+
+class Published(msgspec.Struct, gc=False):
+    id: Annotated[int, msgspec.Meta(extra_json_schema={"format": "int64"})]
+    duplicate: Annotated[bool, msgspec.Meta(description="Its idempotency key was used before.")]
+    subscriptions: Annotated[int, msgspec.Meta(description="How many it was routed to.")]
+
+
+class OutdatedError(BusError):
+    """The topic or one of its subscriptions changed since it was cached."""
+
+
+class Publisher:
+    def __init__(self, db: Database, wakeups: Wakeups, disk: Disk) -> None:
+        self._db = db
+        self._wakeups = wakeups
+        self._disk = disk
+        self._routings = Routings(db)
+        self._batcher = Batcher(self._commit, batch=MAX_BATCH_BYTES, capacity=64 * 2**20)
+
+    async def publish(self, caller: Caller, topic: str, drafts: Sequence[Draft]) -> list[Published]:
+        """Store all of the messages or none. They are on disk when this returns."""
+        caller.require_on_topic(topic, f"pub:{topic}")
+        if not drafts:
+            raise InvalidError("messages: there are none")
+        if len(drafts) > MAX_BATCH:
+            raise TooLargeError(f"messages: {len(drafts)} is over the limit of {MAX_BATCH}")
+        self._disk.require_room()
+        while True:
+            routing = await self._routings.of(topic)
+            try:
+                return await self._publish(caller.service, routing, drafts)
+            except OutdatedError:
+                self._routings.forget(routing)
+
+    async def _publish(
+        self, producer: str, routing: Routing, drafts: Sequence[Draft]
+    ) -> list[Published]:
+        prepared = []
+        repeats: dict[int, Published] = {}
+        for place, draft in enumerate(drafts):
+            try:
+                prepared.append(prepare(draft, producer, routing))
+            except InvalidError as error:
+                if first := await self._excuse(routing, draft, error):
+                    repeats[place] = first
+                elif len(drafts) == 1:
+                    raise
+                else:
+                    raise type(error)(f"messages[{place}]: {error}") from None
+
+        size = sum([message.size for message in prepared])
+        if size - len(prepared) * len(producer.encode()) > MAX_BATCH_BYTES:
+            raise TooLargeError("the messages are over the limit of 4 MiB in all")
+        weight = size + len(prepared) * MESSAGE_WEIGHT
+        results = await self._batcher.submit(routing, prepared, weight) if prepared else []
+        for place, first in repeats.items():
+            results.insert(place, first)
+        return results
+
+    async def _excuse(
+        self, routing: Routing, draft: Draft, error: InvalidError
+    ) -> Published | None:
+        """The schema that refused a message may be outdated, or newer than its first publish."""
+        if not isinstance(error, SchemaMismatchError):
+            return None
+        if not await self._routings.is_current(routing):
+            raise OutdatedError(routing.name)
+        if not draft.idempotency_key:
+            return None
+        earlier = await self._db.fetch(
+            "select id, true, fanout from thebus.first_uses($1, $2)",
+            *(routing.topic_id, [draft.idempotency_key]),
+        )
+        return Published(*earlier[0]) if earlier else None
+
+    async def _commit(self, routing: Routing, calls: list[list[Prepared]]) -> list[list[Published]]:
+        messages = list(chain.from_iterable(calls))
+        ids, first_ids, first_fanouts, woken = await self._db.row(
+            "select * from thebus.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+            routing.topic_id,
+            routing.version,
+            *(values if any(values) else None for values in zip(*messages, strict=True)),
+        )
+        if ids is None:
+            raise OutdatedError(routing.name)
+        self._wakeups.ring(*woken)
+
+        firsts = map(Published, first_ids or (), [True] * len(ids), first_fanouts or ())
+        results = (
+            Published(
+                id_, False, routing.unfiltered + (m.matches.count(",") + 1 if m.matches else 0)
+            )
+            if id_
+            else next(firsts)
+            for id_, m in zip(ids, messages, strict=True)
+        )
+        return [list(islice(results, len(call))) for call in calls]

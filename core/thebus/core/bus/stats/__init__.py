@@ -1,0 +1,1 @@
+"""Topics and subscriptions as callers see them, with their counters."""

@@ -1,0 +1,1 @@
+"""Removing things: purge, deletion, retention, and releasing leases."""

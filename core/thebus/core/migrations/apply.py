@@ -1,0 +1,100 @@
+import hashlib
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import Connection, text
+
+from thebus.core.base.database import DRIVER_ERRORS, engine_for, translated
+from thebus.core.base.errors import ConflictError
+
+CORE = Path(__file__).parents[1]
+# Lower layers first.
+FEATURES = (
+    *("base", "access", "bus/catalog", "bus/messages", "bus/deliveries"),
+    *("bus/publishing", "bus/stats", "bus/upkeep"),
+)
+
+DROP_FUNCTIONS = """
+do $$
+declare
+    statement text;
+begin
+    for statement in
+        select 'drop function ' || oid::regprocedure from pg_proc
+        where pronamespace = 'thebus'::regnamespace
+        union all
+        select 'drop type ' || reltype::regtype from pg_class
+        where relnamespace = 'thebus'::regnamespace and relkind = 'c'
+    loop
+        execute statement;
+    end loop;
+end $$;
+"""
+
+# Queue tables swing between empty and huge, so their statistics are always wrong. Each function
+# is planned once, and may use only index scans and nested loops.
+PIN_PLANS = """
+do $$
+declare
+    function regprocedure;
+begin
+    for function in
+        select p.oid from pg_proc p join pg_language l on l.oid = prolang
+        where pronamespace = 'thebus'::regnamespace and lanname = 'plpgsql' and provolatile <> 'i'
+    loop
+        execute 'alter function ' || function || ' set plan_cache_mode = force_generic_plan
+            set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off
+            set enable_hashjoin = off set enable_mergejoin = off';
+    end loop;
+end $$;
+"""
+
+
+def functions() -> str:
+    files = [file for feature in FEATURES for file in sorted(CORE.glob(f"{feature}/sql/*.sql"))]
+    return "\n".join([DROP_FUNCTIONS, *(file.read_text("utf-8") for file in files), PIN_PLANS])
+
+
+async def migrate(url: str) -> None:
+    """All in one transaction, under a lock, so any number of nodes may start together."""
+    engine = engine_for(url)
+    try:
+        async with engine.begin() as connection:
+            await connection.run_sync(upgrade_tables)
+            script = functions()
+            checksum = hashlib.sha256(script.encode()).hexdigest()
+            if await connection.scalar(text("select checksum from thebus.installed")) != checksum:
+                driver = (await connection.get_raw_connection()).driver_connection
+                assert driver
+                await driver.execute(f"{script} delete from thebus.installed")
+                await driver.execute("insert into thebus.installed values ($1, now())", checksum)
+    except DRIVER_ERRORS as error:
+        raise translated(error) from error
+    finally:
+        await engine.dispose()
+
+
+def upgrade_tables(connection: Connection) -> None:
+    version, encoding = connection.execute(
+        text("select current_setting('server_version_num')::int, getdatabaseencoding()")
+    ).one()
+    if version < 150000:
+        raise ConflictError(f"PostgreSQL 15 or later is needed, and this is {version // 10000}")
+    if encoding != "UTF8":
+        raise ConflictError(f"the database's encoding must be UTF8, and it is {encoding}")
+
+    connection.execute(text("set local lock_timeout = 0"))
+    connection.execute(text("set local idle_in_transaction_session_timeout = '1min'"))
+    connection.execute(text("select pg_advisory_xact_lock(hashtext('thebus.migrate'))"))
+    # `if not exists` would need the right to create schemas even when this one was made for us.
+    if not connection.scalar(text("select count(*) from pg_namespace where nspname = 'thebus'")):
+        connection.execute(text("create schema thebus"))
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "thebus.core:migrations")
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise ConflictError(f"a newer TheBus has used this database: {error}") from None

@@ -1,0 +1,282 @@
+"""The initial schema."""
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects import postgresql
+
+revision = "0001"
+down_revision = None
+
+# Rows pass through these quickly, so vacuum them often. Truncating would take an exclusive lock.
+CHURNING = ("runs", "leases", "chains", "tallies", "topic_tallies")
+VACUUM = """
+    autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 1000,
+    autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false
+"""
+
+# Many times faster than the default, but not in every build of PostgreSQL.
+LZ4 = """
+do $$ begin
+    alter table thebus.messages alter payload set compression lz4;
+    alter table thebus.leases alter ids set compression lz4, alter attempts set compression lz4,
+        alter dues set compression lz4, alter deadlines set compression lz4;
+exception when feature_not_supported then
+end $$
+"""
+
+
+def upgrade() -> None:
+    op.execute("create sequence thebus.message_ids")
+    op.execute("create sequence thebus.queue_numbers as integer")
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("details", sa.JSON(none_as_null=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("audit_pk")),
+        schema="thebus",
+    )
+    op.create_index("audit_by_time", "audit", ["at"], unique=False, schema="thebus")
+    op.create_table(
+        "chains",
+        sa.Column("queue", sa.Integer(), nullable=False),
+        sa.Column("message_id", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(collation="C"), nullable=False),
+        sa.PrimaryKeyConstraint("queue", "message_id", name=op.f("chains_pk")),
+        schema="thebus",
+    )
+    op.create_index(
+        "chains_by_age",
+        "chains",
+        ["queue", "due_at"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("size > 0"),
+    )
+    op.create_index(
+        "chains_by_key", "chains", ["key", "queue", "position"], unique=False, schema="thebus"
+    )
+    op.create_table(
+        "dead_letters",
+        sa.Column("subscription_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("message_id", sa.BigInteger(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("failed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("last_error", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("subscription_id", "id", name=op.f("dead_letters_pk")),
+        schema="thebus",
+    )
+    op.create_index(
+        "dead_letters_by_message",
+        "dead_letters",
+        ["subscription_id", "message_id"],
+        unique=True,
+        schema="thebus",
+    )
+    op.create_table(
+        "installed",
+        sa.Column("checksum", sa.Text(), nullable=False),
+        sa.Column("installed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("checksum", name=op.f("installed_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "leases",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("queue", sa.Integer(), nullable=False),
+        sa.Column("stream", sa.BigInteger(), nullable=True),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("leased_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("keyed", sa.Boolean(), nullable=False),
+        sa.Column("alone", sa.Boolean(), nullable=False),
+        sa.Column("held", postgresql.BIT(varying=True), nullable=False),
+        sa.Column("ids", sa.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("attempts", sa.ARRAY(sa.Integer()), nullable=False),
+        sa.Column("dues", sa.ARRAY(sa.DateTime(timezone=True)), nullable=False),
+        sa.Column("deadlines", sa.ARRAY(sa.DateTime(timezone=True)), nullable=False),
+        sa.CheckConstraint("bit_count(held) > 0", name=op.f("leases_holds_something")),
+        sa.CheckConstraint(
+            "length(held) = cardinality(ids)", name=op.f("leases_has_a_slot_for_each")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("leases_pk")),
+        schema="thebus",
+    )
+    op.create_index("leases_by_expiry", "leases", ["expires_at"], unique=False, schema="thebus")
+    op.create_index("leases_by_queue", "leases", ["queue"], unique=False, schema="thebus")
+    op.create_table(
+        "messages",
+        sa.Column("topic_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("published_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("producer", sa.Text(), nullable=False),
+        sa.Column("idempotency_key", sa.Text(collation="C"), nullable=True),
+        sa.Column("ordering_key", sa.Text(collation="C"), nullable=True),
+        sa.Column("traceparent", sa.Text(), nullable=True),
+        sa.Column("headers", sa.LargeBinary(), nullable=True),
+        sa.Column("routed_to", sa.ARRAY(sa.Integer()), nullable=False),
+        sa.Column("replayed_to", sa.ARRAY(sa.Integer()), nullable=True),
+        sa.Column("payload", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("topic_id", "id", name=op.f("messages_pk")),
+        schema="thebus",
+    )
+    op.create_index(
+        "messages_by_idempotency_key",
+        "messages",
+        ["idempotency_key", "topic_id"],
+        unique=True,
+        schema="thebus",
+        postgresql_where=sa.text("idempotency_key is not null"),
+    )
+    op.create_table(
+        "retired",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("queue", sa.Integer(), nullable=True),
+        sa.Column("subscription_id", sa.Integer(), nullable=True),
+        sa.Column("topic_id", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("retired_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "revocations",
+        sa.Column("jti", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("jti", name=op.f("revocations_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "runs",
+        sa.Column("queue", sa.Integer(), nullable=False),
+        sa.Column("first_id", sa.BigInteger(), nullable=False),
+        sa.Column("ids", sa.ARRAY(sa.BigInteger()), nullable=False),
+        sa.Column("bytes", sa.Integer(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("expired", sa.Boolean(), nullable=False),
+        sa.Column("visible_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.CheckConstraint("first_id = coalesce(ids[1], 0)", name=op.f("runs_starts_at_first_id")),
+        sa.PrimaryKeyConstraint("queue", "first_id", name=op.f("runs_pk")),
+        schema="thebus",
+    )
+    op.create_index(
+        "runs_by_age",
+        "runs",
+        ["queue", "due_at"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("due_at is not null"),
+    )
+    op.create_index(
+        "runs_by_turn",
+        "runs",
+        [sa.literal_column("(attempts > 0)"), "queue", "visible_at", "first_id"],
+        unique=False,
+        schema="thebus",
+    )
+    op.create_table(
+        "signing_keys",
+        sa.Column("algorithm", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("algorithm", name=op.f("signing_keys_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "stalls",
+        sa.Column("stream", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("stream", name=op.f("stalls_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "tallies",
+        sa.Column("subscription_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("queue", sa.Integer(), nullable=False),
+        sa.Column("admitted", sa.BigInteger(), nullable=False),
+        sa.Column("pending", sa.BigInteger(), nullable=False),
+        sa.Column("dead", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("subscription_id", "id", name=op.f("tallies_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("jti", sa.Text(), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("issued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("jti", name=op.f("tokens_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "topic_tallies",
+        sa.Column("topic_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("messages", sa.BigInteger(), nullable=False),
+        sa.Column("bytes", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("topic_id", "id", name=op.f("topic_tallies_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "topics",
+        sa.Column("id", sa.Integer(), sa.Identity(), nullable=False),
+        sa.Column("name", sa.Text(collation="C"), nullable=False),
+        sa.Column("retention_days", sa.Integer(), nullable=False),
+        sa.Column("payload_schema", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("retention_cursor", sa.BigInteger(), nullable=False),
+        sa.Column("retention_began_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("topics_pk")),
+        sa.UniqueConstraint("name", name=op.f("topics_name_unique")),
+        schema="thebus",
+    )
+    op.create_table(
+        "subscriptions",
+        sa.Column("id", sa.Integer(), sa.Identity(), nullable=False),
+        sa.Column("name", sa.Text(collation="C"), nullable=False),
+        sa.Column("topic_id", sa.Integer(), nullable=False),
+        sa.Column("queue", sa.Integer(), nullable=False),
+        sa.Column("since_id", sa.BigInteger(), nullable=False),
+        sa.Column("mode", sa.Text(), nullable=False),
+        sa.Column("max_attempts", sa.Integer(), nullable=False),
+        sa.Column("lease_seconds", sa.Integer(), nullable=False),
+        sa.Column("retry", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("filter", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("endpoint_url", sa.Text(), nullable=True),
+        sa.Column("push_timeout_seconds", sa.Integer(), nullable=False),
+        sa.Column("push_secret", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.CheckConstraint(
+            "mode = 'pull' or (endpoint_url || push_secret) is not null",
+            name=op.f("subscriptions_push_has_address"),
+        ),
+        sa.CheckConstraint(
+            "mode = 'pull' or push_timeout_seconds < lease_seconds",
+            name=op.f("subscriptions_push_fits_lease"),
+        ),
+        sa.CheckConstraint("mode in ('pull', 'push')", name=op.f("subscriptions_mode")),
+        sa.ForeignKeyConstraint(
+            ["topic_id"], ["thebus.topics.id"], name=op.f("subscriptions_topic_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("subscriptions_pk")),
+        sa.UniqueConstraint("name", name=op.f("subscriptions_name_unique")),
+        sa.UniqueConstraint("queue", name=op.f("subscriptions_queue_unique")),
+        schema="thebus",
+    )
+    op.create_index(
+        "subscriptions_by_topic", "subscriptions", ["topic_id"], unique=False, schema="thebus"
+    )
+    for table in CHURNING:
+        op.execute(f"alter table thebus.{table} set ({VACUUM})")
+    op.execute(LZ4)

@@ -1,0 +1,73 @@
+"""One process's core: its parts, put together, and the background passes that run beside them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from thebus.core.access.audit import Audit
+from thebus.core.access.tokens import Tokens
+from thebus.core.base.database import Database
+from thebus.core.base.passes import Pass, alone, repeat
+from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.catalog.changes import Catalog
+from thebus.core.bus.deliveries.dead_letters import DeadLetters
+from thebus.core.bus.deliveries.pulling import Puller
+from thebus.core.bus.deliveries.replay import Replayer
+from thebus.core.bus.deliveries.settling import Settler
+from thebus.core.bus.messages.history import History
+from thebus.core.bus.publishing.disk import Disk
+from thebus.core.bus.publishing.publisher import Publisher
+from thebus.core.bus.stats.reports import Stats
+from thebus.core.bus.upkeep.holders import Holders
+from thebus.core.bus.upkeep.removal import Removal
+
+
+class Core:
+    def __init__(self, db: Database, wakeups: Wakeups, tokens: Tokens, disk: Disk) -> None:
+        self.db = db
+        self.wakeups = wakeups
+        self.tokens = tokens
+        self.disk = disk
+        self.audit = Audit(db)
+        self.catalog = Catalog(db, wakeups)
+        self.history = History(db)
+        self.settler = Settler(db, wakeups)
+        self.puller = Puller(db, wakeups, tokens, self.settler)
+        self.dead_letters = DeadLetters(db, wakeups)
+        self.replayer = Replayer(db, wakeups)
+        self.publisher = Publisher(db, wakeups, disk)
+        self.stats = Stats(db, disk)
+        self.removal = Removal(db, wakeups)
+        self.holders = Holders(db, self.settler)
+
+    def passes(self) -> dict[Pass, float]:
+        """Each with its pause in seconds. An idle process makes under ten queries a second."""
+        return {
+            self.settler.expire_leases: 0.4,
+            self.puller.poll_for_waiters: 0.5,
+            self.wakeups.relay_wakeups: 0.5,
+            self.tokens.refresh_revocations: 0.7,
+            self.disk.measure_disk: 0.5,
+            alone(self.db, "thebus.fold_tallies"): 2,
+            alone(self.db, "thebus.sweep"): 3,
+            alone(self.db, "thebus.apply_retention"): 3,
+            alone(self.db, "thebus.forget_access"): 600,
+        }
+
+
+@asynccontextmanager
+async def running(
+    url: str, *, token_key: str | None = None, disk: Path | None = None, min_free_bytes: int = 0
+) -> AsyncIterator[Core]:
+    """A core on a migrated database. `disk` is the embedded database's folder."""
+    async with Database(url) as db:
+        wakeups = Wakeups(db)
+        tokens = await Tokens.open(db, wakeups, token_key)
+        core = Core(db, wakeups, tokens, Disk(disk, min_free_bytes))
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(repeat(*timed)) for timed in core.passes().items()]
+            yield core
+            for task in tasks:
+                task.cancel()
+        await core.puller.finish()

@@ -1,0 +1,55 @@
+"""Serves BusService, with the standard health and reflection services."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from thebus.core.base.passes import repeat
+from thebus.core.runtime import Core
+from thebus.rpc.bus import BusService
+from thebus.rpc.calls import service_handler
+from thebus.v1 import bus_pb2
+
+SERVICE = bus_pb2.DESCRIPTOR.services_by_name["BusService"]
+STOP_SECONDS = 5
+OPTIONS = [
+    # Above our own limit, so that a batch a little too large is told why.
+    ("grpc.max_receive_message_length", 8 * 2**20),
+    # Find clients that vanished without closing their streams.
+    ("grpc.keepalive_time_ms", 60_000),
+    # Let clients do the same, as often as every five seconds.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+]
+
+
+@asynccontextmanager
+async def serving(core: Core, address: str) -> AsyncIterator[None]:
+    handler = service_handler(SERVICE, BusService(core).methods(), core.tokens)
+    server = grpc.aio.server(handlers=[handler], options=OPTIONS)
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection(
+        [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+
+    async def report_health() -> None:
+        states = health_pb2.HealthCheckResponse
+        state = states.SERVING if await core.db.answers() else states.NOT_SERVING
+        for name in (health.OVERALL_HEALTH, SERVICE.full_name):
+            await checks.set(name, state)
+
+    await report_health()
+    server.add_insecure_port(address)
+    await server.start()
+    reporting = asyncio.create_task(repeat(report_health, every=3))
+    try:
+        yield
+    finally:
+        reporting.cancel()
+        await checks.enter_graceful_shutdown()
+        await server.stop(STOP_SECONDS)

@@ -1,0 +1,54 @@
+"""Puts the routes together."""
+
+from functools import cache
+
+from fastapi import FastAPI, Response
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+
+from thebus.core.runtime import Core
+from thebus.rest import (
+    admin_access,
+    admin_catalog,
+    consuming,
+    openapi,
+    publishing,
+    service,
+    subscriptions,
+    topics,
+)
+from thebus.rest.errors import handle_errors
+
+# Routes are tried in order, so the busiest come first.
+ROUTERS = (
+    *(publishing.router, consuming.router, topics.router, subscriptions.router),
+    *(admin_catalog.router, admin_access.router, service.router, service.open_router),
+)
+
+
+def create_app(core: Core | None) -> FastAPI:
+    """Without a core, it can only describe itself."""
+    app = FastAPIOffline(
+        title="TheBus",
+        docs_url="/thebus/docs",
+        redoc_url=None,
+        openapi_url="/thebus/openapi.json",
+        static_url="/thebus/docs/static",
+        swagger_ui_oauth2_redirect_url="/thebus/docs/oauth2-redirect",
+        redirect_slashes=False,
+    )
+    app.state.core = core
+    handle_errors(app)
+    app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
+    app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
+    spec = cache(lambda: openapi.as_yaml(app.openapi()))
+
+    @app.get("/thebus/openapi.yaml", include_in_schema=False)
+    def openapi_yaml() -> Response:
+        return Response(spec(), media_type="application/yaml")
+
+    @app.get("/", include_in_schema=False)
+    async def front_page() -> Response:
+        return RedirectResponse("/thebus/docs")
+
+    return app

@@ -1,0 +1,128 @@
+"""What every route does first: check the token, then read the body as JSON."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+from starlette.datastructures import Headers
+
+from thebus.core.access.scopes import Caller
+from thebus.core.base import errors
+from thebus.core.bus.catalog.schemas import ANY_JSON
+from thebus.core.runtime import Core
+from thebus.rest.errors import documented
+
+API = "/thebus/api/v1"
+MAX_BODY_BYTES = 2**20
+
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def core_of(request: Request) -> Core:
+    core: Core = request.app.state.core
+    return core
+
+
+def authenticate(request: Request) -> Caller:
+    return core_of(request).tokens.authenticate(request.headers.get("authorization"))
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    """The body, refused as soon as it is known to be over the limit."""
+    too_large = int(request.headers.get("content-length", 0)) > limit + len(BOM_UTF8)
+    body = bytearray()
+    if not too_large:
+        async for chunk in request.stream():
+            body += chunk
+            if too_large := len(body) > limit + len(BOM_UTF8):
+                break
+    if too_large:
+        raise errors.TooLargeError(f"the body is over the limit of {limit // 2**20} MiB")
+    return bytes(body)
+
+
+def exact_float(text: str) -> float:
+    # A filter or a schema that silently held another number would match the wrong messages.
+    with suppress(ArithmeticError):
+        if Decimal(text) == Decimal(repr(float(text))):
+            return float(text)
+    raise errors.InvalidError(f"the number {text} has more digits or range than can be kept")
+
+
+class JsonRequest(Request):
+    """Its body is JSON, whatever Content-Type says: `curl -d` calls it a form."""
+
+    document: Any = None
+
+    async def load(self) -> None:
+        self._body = (await read_body(self, MAX_BODY_BYTES)).removeprefix(BOM_UTF8).strip()
+        if self._body:
+            ANY_JSON.check(self._body)
+            try:
+                self.document = msgspec.json.Decoder(float_hook=exact_float).decode(self._body)
+            except msgspec.ValidationError as error:
+                raise errors.InvalidError(str(error)) from None
+        self._headers = Headers({**self.headers, "content-type": "application/json"})
+
+    async def json(self) -> Any:
+        return self.document
+
+
+class Route(APIRoute):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["response_model_exclude_none"] = True  # the contract leaves out what is absent
+        super().__init__(*arguments, **options)
+
+    def get_route_handler(self) -> Handler:
+        declared = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            request = JsonRequest(request.scope, request.receive)
+            request.state.caller = authenticate(request)
+            if self.body_field:
+                await request.load()
+            return await declared(request)
+
+        return handle
+
+
+class BareRoute(APIRoute):
+    """Its endpoint reads the request itself. Declared parameters would treble a publish's cost."""
+
+    def get_route_handler(self) -> Handler:
+        return self.endpoint
+
+
+async def current_core(request: Request) -> Core:
+    return core_of(request)
+
+
+async def current_caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+TheCore = Annotated[Core, Depends(current_core)]
+TheCaller = Annotated[Caller, Depends(current_caller)]
+
+
+def router(tag: str, route_class: type[APIRoute] = Route) -> APIRouter:
+    """Routes that need a token."""
+    return APIRouter(
+        prefix=API,
+        tags=[tag],
+        route_class=route_class,
+        generate_unique_id_function=lambda route: route.name,
+        responses=documented(
+            errors.InvalidError,
+            errors.UnauthenticatedError,
+            errors.ForbiddenError,
+            errors.NotFoundError,
+            errors.UnavailableError,
+        ),
+    )

@@ -1,0 +1,120 @@
+"""Bodies that carry payloads. msgspec passes a payload through untouched, as Pydantic cannot."""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from msgspec import Meta, Raw
+
+from thebus.core.bus.messages.history import Message
+from thebus.core.bus.publishing.publisher import Published
+
+REFERENCE = "#/components/schemas/{name}"
+
+Id = Annotated[int, Meta(extra_json_schema={"format": "int64"})]
+Payload = Annotated[Raw, Meta(description="Any JSON value, byte for byte as published.")]
+
+
+class Wire(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class NewMessage(Wire, kw_only=True, forbid_unknown_fields=True):
+    payload: Payload
+    headers: dict[str, str] | None = None
+    idempotency_key: str | None = None
+    ordering_key: str | None = None
+    delay_seconds: int | None = None
+    traceparent: str | None = None
+
+
+class Batch(Wire):
+    messages: list[NewMessage]
+
+
+class BatchPublished(Wire):
+    results: list[Published]
+
+
+class Content(Wire, kw_only=True):
+    producer: str
+    published_at: Annotated[datetime, Meta(tz=True)]
+    headers: Annotated[dict[str, str], Meta(description="The `X-Bus-*` headers of the publish.")]
+    payload: Payload
+    ordering_key: str | None = None
+    traceparent: str | None = None
+
+
+def content(message: Message) -> dict[str, Any]:
+    return {
+        "producer": message.producer,
+        "published_at": message.published_at,
+        "headers": message.headers,
+        "payload": Raw(message.payload),
+        "ordering_key": message.ordering_key,
+        "traceparent": message.traceparent,
+    }
+
+
+class ClaimedMessage(Content):
+    token: Annotated[str, Meta(description="Acks, nacks or extends this attempt.")]
+    id: Id
+    attempt: Annotated[int, Meta(description="Counted from 1.")]
+
+
+class StoredMessage(Content):
+    id: Id
+    idempotency_key: str | None = None
+
+
+class DeadDelivery(Content):
+    delivery_id: Annotated[Id, Meta(description="What requeue and discard take.")]
+    message_id: Id
+    attempts: int
+    last_error: str
+    failed_at: Annotated[datetime, Meta(tz=True)]
+
+
+class Pulled(Wire):
+    messages: list[ClaimedMessage]
+
+
+class HistoryPage(Wire):
+    topic: str
+    messages: list[StoredMessage]
+
+
+class DeadPage(Wire):
+    subscription: str
+    dead: list[DeadDelivery]
+
+
+BODIES = (Batch, Published, BatchPublished, Pulled, HistoryPage, DeadPage)
+
+
+def described(body: type[msgspec.Struct], description: str) -> dict[str, Any]:
+    """A request or a response in OpenAPI's terms."""
+    schema = {"$ref": REFERENCE.format(name=body.__name__)}
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def respond(body: msgspec.Struct, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(body), status, media_type="application/json")
+
+
+def respond_in_parts(empty: Wire, parts: AsyncIterator[Sequence[Wire]]) -> Response:
+    """Fill the last field of a page as it is read: whole, it could be half a gigabyte."""
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield msgspec.json.encode(empty).removesuffix(b"]}")
+        comma = b""
+        async for part in parts:
+            if part:
+                yield comma + msgspec.json.encode(part)[1:-1]
+                comma = b","
+        yield b"]}"
+
+    return StreamingResponse(chunks(), media_type="application/json")
