@@ -1,0 +1,1 @@
+"""Measures TheBus beside its peers. Only ratios within one run mean anything."""
