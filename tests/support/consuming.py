@@ -1,0 +1,88 @@
+"""Steps that tests of consumers share."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from tests.support.clients import deliveries
+from tests.support.waiting import eventually
+
+
+def ids(messages):
+    return [message.id for message in messages]
+
+
+async def fill(bus, count, topic="orders", **fields):
+    """Publish `count` messages, numbered unless given a payload, and return their ids."""
+    sent = []
+    for start in range(0, count, 1000):
+        batch = [{"payload": n} | fields for n in range(start, min(start + 1000, count))]
+        sent += ids(await bus.publish_batch(topic, batch))
+    return sent
+
+
+async def drain(bus, name="billing"):
+    """Pull and ack until nothing is due."""
+    got = []
+    while batch := await bus.pull(name, max=1000):
+        await bus.ack(name, *(message.token for message in batch))
+        got += batch
+    return got
+
+
+async def next_response(stream):
+    return await asyncio.wait_for(stream.read(), 10)
+
+
+async def receive(stream, count):
+    """Read responses until they hold at least `count` messages."""
+    got = []
+    while len(got) < count:
+        got += deliveries(await next_response(stream))
+    return got
+
+
+async def until_queue(bus, name="billing", **counters):
+    async def reached():
+        return counters.items() <= (await bus.queue(name)).items()
+
+    await eventually(reached)
+
+
+async def until_expired(sql):
+    """Until the background pass has taken back every overdue lease."""
+    query = "select not exists (select from thebus.leases where expires_at <= thebus.now())"
+    await eventually(lambda: sql.fetchval(query))
+
+
+async def look_again(node):
+    """Have a node's one consumer claim afresh and park, so that "no more came" needs no sleep."""
+    node.core.wakeups.rouse_all()
+    await eventually(node.core.wakeups.awaited)
+
+
+async def blind_the_shared_poll(sql):
+    """From now on, only a wake-up can rouse a waiting consumer."""
+    await sql.execute("""
+        create or replace function thebus.worth_claiming(p_names text[]) returns text[]
+        language sql as $$ select '{}'::text[] $$
+    """)
+
+
+@asynccontextmanager
+async def payloads_locked(sql):
+    """Holds a delivery between its lease and its sending.
+
+    Yields a wait for a call of the named SQL function to be held up too.
+    """
+
+    async def blocked(function):
+        await sql.execute("select pg_stat_clear_snapshot()")
+        return await sql.fetchval(
+            "select count(*) from pg_stat_activity where datname = current_database()"
+            " and wait_event_type = 'Lock' and strpos(query, $1) > 0",
+            f"thebus.{function}(",
+        )
+
+    async with sql.transaction():
+        await sql.execute("lock thebus.messages")
+        yield lambda function: eventually(lambda: blocked(function))
