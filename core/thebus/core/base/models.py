@@ -41,9 +41,10 @@ class Input(Model):
         if not isinstance(given, dict):
             return given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        if given and not fields.keys() & map(to_camel, given):
+        if given and not given.keys() & {*fields, *cls.model_fields}:
             # A typo such as {"id": [17]} must not read as "no ids, so all of them".
             raise ValueError(f"none of its fields is known; expected {', '.join(fields)}")
+        fields |= cls.model_fields
         removable = {name for name, field in fields.items() if REMOVABLE in field.metadata}
         return {k: v for k, v in given.items() if v is not None or k in removable}
 

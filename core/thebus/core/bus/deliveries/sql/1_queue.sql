@@ -45,12 +45,13 @@ begin
     ), false);
 end $$;
 
--- Gives new deliveries, listed by rising id, to each subscription. The caller holds the topic's
--- lock and tallies them.
+-- Gives new deliveries to each subscription. The caller holds the topic's lock and tallies them.
 create function thebus.admit(p_queues int[], p_deliveries thebus.delivery[], p_now timestamptz)
 returns void language plpgsql as $$
 declare
-    v_keyed thebus.delivery[] := array(select d from unnest(p_deliveries) d where key is not null);
+    v_keyed thebus.delivery[] := array(
+        select d from unnest(p_deliveries) d where key is not null order by id
+    );
     v_heads thebus.chains[];
     v_queue int;
 begin

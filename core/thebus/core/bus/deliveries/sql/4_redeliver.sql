@@ -8,7 +8,7 @@ declare
 begin
     perform thebus.admit(array[s.queue], array(
         select (id, size, ordering_key, 0, v_now, v_now)::thebus.delivery from thebus.messages
-        where topic_id = s.topic_id and id = any(p_ids) order by id
+        where topic_id = s.topic_id and id = any(p_ids)
     ), v_now);
 end $$;
 
