@@ -1,0 +1,40 @@
+"""To hunt further: MODEL_SEED=7 MODEL_EXAMPLES=300 pytest tests/model --timeout=0"""
+
+import asyncio
+import os
+
+import hypothesis
+from hypothesis.stateful import run_state_machine_as_test
+
+from tests.model.machine import FROZEN_CLOCK, BusMachine
+from thebus.core.access.tokens import Tokens
+from thebus.core.base.database import Database
+from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.publishing.disk import Disk
+from thebus.core.runtime import Core
+
+SETTINGS = hypothesis.settings(
+    max_examples=int(os.environ.get("MODEL_EXAMPLES", 30)),
+    stateful_step_count=40,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+    report_multiple_bugs=False,
+    # Shrinking takes minutes, so in the suite it would hide the failure behind a timeout.
+    phases=["generate", "shrink"] if "MODEL_SHRINK" in os.environ else ["generate"],
+)
+
+
+async def test_random_histories_keep_the_contract(database_url, sql):
+    await sql.execute(FROZEN_CLOCK)
+    loop = asyncio.get_running_loop()
+    async with Database(database_url) as db:
+        # No background passes: the machine calls them as steps.
+        wakeups = Wakeups(db)
+        core = Core(db, wakeups, await Tokens.open(db, wakeups, None), Disk(None, 0))
+
+        @hypothesis.seed(int(os.environ.get("MODEL_SEED", 0)))
+        def machine():
+            return BusMachine(core, loop)
+
+        await asyncio.to_thread(run_state_machine_as_test, machine, settings=SETTINGS)
