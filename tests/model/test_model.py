@@ -14,7 +14,7 @@ from thebus.core.bus.publishing.disk import Disk
 from thebus.core.runtime import Core
 
 SETTINGS = hypothesis.settings(
-    max_examples=int(os.environ.get("MODEL_EXAMPLES", 30)),
+    max_examples=int(os.environ.get("MODEL_EXAMPLES", 70)),
     stateful_step_count=40,
     database=None,
     deadline=None,
