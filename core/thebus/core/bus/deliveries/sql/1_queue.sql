@@ -93,7 +93,14 @@ begin
         return false;
     end if;
     with finished as (
-        delete from thebus.chains where queue = p_queue and message_id = any(p_finished)
+        delete from thebus.chains where ctid = any(array(
+            select (
+                -- A range and an order, unlike `=`, leave the planner only the index that fits.
+                select ctid from thebus.chains
+                where queue = p_queue and message_id between head and head order by message_id limit 1
+            )
+            from unnest(p_finished) head
+        ))
         returning key, position
     )
     select array(
@@ -143,7 +150,11 @@ begin
         except
         select d.id from thebus.leases l, thebus.in_slots(l, l.held) d where l.queue = p_queue
         except
-        select message_id from thebus.chains where queue = p_queue and message_id = any(p_ids)
+        select (
+            select message_id from thebus.chains
+            where queue = p_queue and message_id between wanted and wanted order by message_id limit 1
+        )
+        from unnest(p_ids) wanted
         order by 1
     );
 end $$;

@@ -30,7 +30,6 @@ declare
     v_stalled_since timestamptz;
     v_count int;
     v_bytes int := 0;
-    v_emptied bigint[] := '{}';
     v_dues timestamptz[] := '{}';
     v_keyed boolean := false;
     v_deadline timestamptz;
@@ -84,7 +83,7 @@ begin
                 v_dues := v_dues || array_fill(run.due_at, array[v_count]);
                 v_keyed := v_keyed or run.due_at is null;
                 if v_count = cardinality(run.ids) then
-                    v_emptied := v_emptied || run.first_id;
+                    delete from thebus.runs where current of due;
                 else
                     update thebus.runs set first_id = run.ids[v_count + 1], ids = run.ids[v_count + 1:]
                     where current of due;
@@ -110,7 +109,6 @@ begin
     end loop;
 
     if cardinality(ids) > 0 then
-        delete from thebus.runs where queue = s.queue and first_id = any(v_emptied);
         v_now := thebus.now();
         v_deadline := v_now + s.lease_seconds * interval '1 second';
         insert into thebus.leases (

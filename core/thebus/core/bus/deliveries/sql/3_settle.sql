@@ -114,7 +114,7 @@ declare
 begin
     for l in
         select * from thebus.leases where id = any(array(
-            select id from thebus.leases where queue = s.queue and expires_at <= v_now limit 100
+            select id from thebus.leases where queue + 0 = s.queue and expires_at <= v_now limit 100
         ))
         order by id for update
     loop

@@ -7,8 +7,7 @@ declare
     v_now timestamptz := thebus.now();
 begin
     perform thebus.admit(array[s.queue], array(
-        select (id, size, ordering_key, 0, v_now, v_now)::thebus.delivery from thebus.messages
-        where topic_id = s.topic_id and id = any(p_ids)
+        select (id, size, ordering_key, 0, v_now, v_now)::thebus.delivery from thebus.stored(s.topic_id, p_ids)
     ), v_now);
 end $$;
 
@@ -19,9 +18,12 @@ declare
     v_count int;
 begin
     delete from thebus.dead_letters where ctid = any(array(
-        select ctid from thebus.dead_letters
-        where subscription_id = p_subscription and message_id = any(p_message_ids)
-        order by message_id
+        select (
+            select ctid from thebus.dead_letters
+            where subscription_id = p_subscription and message_id between wanted and wanted
+            order by message_id limit 1
+        )
+        from unnest(p_message_ids) wanted
     ));
     get diagnostics v_count = row_count;
     return v_count;
@@ -45,8 +47,10 @@ begin
         next_from := v_messages[1000] + 1;
     else
         v_messages := array(
-            select message_id from thebus.dead_letters
-            where subscription_id = s.id and id = any(p_ids) order by id
+            select distinct message_id from unnest(p_ids) wanted, lateral (
+                select message_id from thebus.dead_letters
+                where subscription_id = s.id and id between wanted and wanted order by id limit 1
+            ) letter
         );
     end if;
     cleared := thebus.unbury(s.id, v_messages);
@@ -71,9 +75,8 @@ begin
     next_from := v_page[1000] + 1;
     select coalesce(array_agg(id order by id), '{}'), coalesce(array_agg(size order by id), '{}')
     into ids, sizes
-    from thebus.messages
-    where topic_id = s.topic_id and id = any(thebus.not_pending(s.queue, v_page))
-        and (id < s.since_id or s.id = any(routed_to));
+    from thebus.stored(s.topic_id, thebus.not_pending(s.queue, v_page))
+    where id < s.since_id or s.id = any(routed_to);
 end $$;
 
 -- Queues those of the messages that still exist and are not pending, and answers with how many.
@@ -81,13 +84,12 @@ create function thebus.replay(p_name text, p_ids bigint[]) returns int language 
 declare
     s thebus.subscriptions := thebus.lock_with_topic(p_name);
     v_ids bigint[] := array(
-        select id from thebus.messages
-        where topic_id = s.topic_id and id = any(thebus.not_pending(s.queue, p_ids))
+        select id from thebus.stored(s.topic_id, thebus.not_pending(s.queue, p_ids))
     );
     v_first_time int;
 begin
     update thebus.messages set replayed_to = replayed_to || s.id
-    where topic_id = s.topic_id and id = any(v_ids) and s.id <> all(routed_to || replayed_to);
+    where ctid = any(thebus.places(s.topic_id, v_ids)) and s.id <> all(routed_to || replayed_to);
     get diagnostics v_first_time = row_count;
     perform thebus.readmit(s, v_ids);
     perform thebus.tally(s, v_first_time, cardinality(v_ids), -thebus.unbury(s.id, v_ids));

@@ -6,7 +6,9 @@ declare
     v_high bigint;
     v_middle bigint;
 begin
-    select coalesce(max(id) + 1, 0) into v_high from thebus.messages where topic_id = p_topic;
+    v_high := coalesce((
+        select id + 1 from thebus.messages where topic_id = p_topic order by id desc limit 1
+    ), 0);
     while v_low < v_high loop
         v_middle := (v_low + v_high) / 2;
         if (
@@ -21,6 +23,15 @@ begin
     return v_low;
 end $$;
 
+-- Those of some messages that still exist, with a lookup for each. Here and elsewhere, `= any` on
+-- an index's second column will not do: PostgreSQL 15 may read all that the first column matches.
+create function thebus.stored(p_topic int, p_ids bigint[]) returns setof thebus.messages
+language sql stable as $$
+    select m.* from unnest(p_ids) wanted, lateral (
+        select * from thebus.messages where topic_id = p_topic and id = wanted limit 1
+    ) m
+$$;
+
 -- Those of the messages that still exist, by rising id.
 create function thebus.read_messages(p_topic int, p_ids bigint[])
 returns table (
@@ -31,5 +42,15 @@ begin
     return query
     select m.id, m.producer, m.published_at, m.headers, m.payload,
         m.ordering_key, m.traceparent, m.idempotency_key
-    from thebus.messages m where m.topic_id = p_topic and m.id = any(p_ids) order by m.id;
+    from thebus.stored(p_topic, p_ids) m order by m.id;
+end $$;
+
+-- Where some messages lie, for a statement that changes them under the topic's lock.
+create function thebus.places(p_topic int, p_ids bigint[]) returns tid[]
+language plpgsql stable as $$
+begin
+    return array(
+        select (select ctid from thebus.messages where topic_id = p_topic and id = wanted)
+        from unnest(p_ids) wanted
+    );
 end $$;

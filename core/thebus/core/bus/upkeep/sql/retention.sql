@@ -27,15 +27,16 @@ begin
         select message_id from thebus.subscriptions s, lateral (
             (select unnest(v_old) except select unnest(thebus.not_pending(s.queue, v_old)))
             union all
-            (
+            select message_id from unnest(v_old) wanted, lateral (
                 select message_id from thebus.dead_letters
-                where subscription_id = s.id and message_id = any(v_old) order by message_id
-            )
+                where subscription_id = s.id and message_id between wanted and wanted
+                order by message_id limit 1
+            ) letter
         ) d (message_id)
         where s.topic_id = p_topic
     ), gone as (
         delete from thebus.messages
-        where topic_id = p_topic and id = any(array(select unnest(v_old) except table needed))
+        where ctid = any(thebus.places(p_topic, array(select unnest(v_old) except table needed)))
         returning size
     )
     insert into thebus.topic_tallies (topic_id, messages, bytes)
@@ -58,7 +59,9 @@ begin
                 select published_at from thebus.messages
                 where topic_id = topics.id and id >= retention_cursor order by id limit 1
             ) as old_ahead,
-            retention_cursor > (select min(id) from thebus.messages where topic_id = topics.id) as spared
+            retention_cursor > (
+                select id from thebus.messages where topic_id = topics.id order by id limit 1
+            ) as spared
         from thebus.topics, lateral (select v_now - retention_days * interval '24 hours') c (cutoff)
     ) topic
     where old_ahead or (spared and retention_began_at < v_now - interval '1 hour')

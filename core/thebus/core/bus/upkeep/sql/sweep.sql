@@ -23,7 +23,7 @@ begin
         select ctid from thebus.dead_letters where subscription_id = r.subscription_id limit 5000
     ));
     delete from thebus.messages
-    where topic_id = r.topic_id and id = any(thebus.old_messages(r.topic_id, 0, 'infinity'));
+    where ctid = any(thebus.places(r.topic_id, thebus.old_messages(r.topic_id, 0, 'infinity')));
 
     delete from thebus.retired where id = r.id
         and not exists (select from thebus.leases where queue = r.queue)
