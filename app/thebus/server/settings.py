@@ -1,11 +1,12 @@
 """Everything that an operator can set. Each field is also a THEBUS_* variable."""
 
 import os
+import ssl
 from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import Field, SecretStr
+from pydantic import AfterValidator, Field, FilePath, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -17,6 +18,14 @@ class StartError(Exception):
 
 def as_root() -> bool:
     return os.geteuid() == 0
+
+
+def check_certificates(file: Path) -> Path:
+    try:
+        ssl.create_default_context(cafile=file)
+    except ssl.SSLError:
+        raise ValueError(f"{file} holds no certificate in PEM form") from None
+    return file
 
 
 class Settings(BaseSettings):
@@ -31,6 +40,7 @@ class Settings(BaseSettings):
     workers: Annotated[int, Field(ge=1, le=64)] = 1
     token_key: Annotated[SecretStr, Field(min_length=32)] | None = None
     postgres_bin: Path | None = None
+    ca_file: Annotated[FilePath, AfterValidator(check_certificates)] | None = None
     min_free_bytes: Annotated[int, Field(ge=0)] = 2**30
 
     @property

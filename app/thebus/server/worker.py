@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import multiprocessing
+import resource
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from multiprocessing.connection import Connection
 
 import uvicorn
@@ -27,6 +28,10 @@ class HttpServer(uvicorn.Server):
 
 def work(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:
     start_logging()
+    # Each consumer and each call under way is a socket, and the usual limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**16)), hard))
     uvloop.run(serve(settings, url, http, ready))
 
 
@@ -47,6 +52,7 @@ async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterat
         token_key=settings.signing_key,
         disk=None if settings.database_url else settings.data_folder,
         min_free_bytes=settings.min_free_bytes,
+        ca_file=settings.ca_file,
     ) as core:
         config = uvicorn.Config(
             create_app(core),

@@ -8,9 +8,11 @@ from pathlib import Path
 from thebus.core.access.audit import Audit
 from thebus.core.access.tokens import Tokens
 from thebus.core.base.database import Database
+from thebus.core.base.outgoing import Outgoing
 from thebus.core.base.passes import Pass, alone, repeat
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.catalog.changes import Catalog
+from thebus.core.bus.consumer.turns import Consumers
 from thebus.core.bus.deliveries.dead_letters import DeadLetters
 from thebus.core.bus.deliveries.pulling import Puller
 from thebus.core.bus.deliveries.replay import Replayer
@@ -21,10 +23,14 @@ from thebus.core.bus.publishing.publisher import Publisher
 from thebus.core.bus.stats.reports import Stats
 from thebus.core.bus.upkeep.holders import Holders
 from thebus.core.bus.upkeep.removal import Removal
+from thebus.core.webhooks.failures import PushFailures
+from thebus.core.webhooks.pusher import Pusher
 
 
 class Core:
-    def __init__(self, db: Database, wakeups: Wakeups, tokens: Tokens, disk: Disk) -> None:
+    def __init__(
+        self, db: Database, wakeups: Wakeups, tokens: Tokens, disk: Disk, outgoing: Outgoing
+    ) -> None:
         self.db = db
         self.wakeups = wakeups
         self.tokens = tokens
@@ -40,6 +46,9 @@ class Core:
         self.stats = Stats(db, disk)
         self.removal = Removal(db, wakeups)
         self.holders = Holders(db, self.settler)
+        self.push_failures = PushFailures(db)
+        self.pusher = Pusher(db, outgoing, self.push_failures)
+        self.consumers = Consumers(db, wakeups, self.settler, {"push": self.pusher.push})
 
     def passes(self) -> dict[Pass, float]:
         """Each with its pause in seconds. An idle process makes under ten queries a second."""
@@ -48,26 +57,34 @@ class Core:
             self.puller.poll_for_waiters: 0.5,
             self.wakeups.relay_wakeups: 0.5,
             self.tokens.refresh_revocations: 0.7,
+            self.consumers.take_turns: 1,
             self.disk.measure_disk: 0.5,
             alone(self.db, "thebus.fold_tallies"): 2,
             alone(self.db, "thebus.sweep"): 3,
             alone(self.db, "thebus.apply_retention"): 3,
             alone(self.db, "thebus.forget_access"): 600,
+            alone(self.db, "thebus.forget_push_failures"): 600,
         }
 
 
 @asynccontextmanager
 async def running(
-    url: str, *, token_key: str | None = None, disk: Path | None = None, min_free_bytes: int = 0
+    url: str,
+    *,
+    token_key: str | None = None,
+    disk: Path | None = None,
+    min_free_bytes: int = 0,
+    ca_file: Path | None = None,
 ) -> AsyncIterator[Core]:
     """A core on a migrated database. `disk` is the embedded database's folder."""
-    async with Database(url) as db:
+    async with Database(url) as db, Outgoing(ca_file) as outgoing:
         wakeups = Wakeups(db)
         tokens = await Tokens.open(db, wakeups, token_key)
-        core = Core(db, wakeups, tokens, Disk(disk, min_free_bytes))
+        core = Core(db, wakeups, tokens, Disk(disk, min_free_bytes), outgoing)
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(repeat(*timed)) for timed in core.passes().items()]
             yield core
             for task in tasks:
                 task.cancel()
+        await core.consumers.finish()
         await core.puller.finish()

@@ -11,7 +11,6 @@ from thebus.core.bus.catalog.models import (
     NewSubscription,
     NewTopic,
     PayloadSchema,
-    PushSecret,
     SubscriptionChange,
     TopicChange,
 )
@@ -94,12 +93,6 @@ async def change_subscription(
 async def set_filter(core: TheCore, caller: TheCaller, name: str, body: SetFilter) -> Subscription:
     """Set, replace or remove the filter. It decides when a message is published, and only then."""
     return await change_subscription(core, caller, name, SubscriptionChange(**dict(body)))
-
-
-@router.post("/admin/subscriptions/{name}/push-secret")
-async def change_push_secret(core: TheCore, caller: TheCaller, name: str) -> PushSecret:
-    """Replace the signing secret. The old one is not used again."""
-    return await core.catalog.change_push_secret(caller, name)
 
 
 @router.post("/admin/subscriptions/{name}/pause")

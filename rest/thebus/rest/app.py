@@ -13,6 +13,7 @@ from thebus.rest import (
     consuming,
     openapi,
     publishing,
+    push,
     service,
     subscriptions,
     topics,
@@ -22,7 +23,7 @@ from thebus.rest.errors import handle_errors
 # Routes are tried in order, so the busiest come first.
 ROUTERS = (
     *(publishing.router, consuming.router, topics.router, subscriptions.router),
-    *(admin_catalog.router, admin_access.router, service.router, service.open_router),
+    *(admin_catalog.router, admin_access.router, push.router, service.router, service.open_router),
 )
 
 

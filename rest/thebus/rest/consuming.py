@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from thebus.core.base.models import Input
 from thebus.core.bus.deliveries.leases import Lease
 from thebus.core.bus.deliveries.settling import Counted
+from thebus.core.bus.messages.content import content
 from thebus.rest import routing, wire
 from thebus.rest.routing import TheCaller, TheCore
 
@@ -61,7 +62,7 @@ async def pull(
         if hang_up.done():
             raise ClientDisconnect
         messages = [
-            wire.ClaimedMessage(token, message.id, attempt, **wire.content(message))
+            wire.ClaimedMessage(token, message.id, attempt, **content(message))
             for token, attempt, message in lease.deliveries()
         ]
         response = wire.respond(wire.Pulled(messages))

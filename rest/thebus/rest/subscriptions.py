@@ -7,6 +7,7 @@ from fastapi import Query, Response
 from thebus.core.base.models import Id, Model
 from thebus.core.bus.deliveries.dead_letters import Requeue, Requeued
 from thebus.core.bus.deliveries.replay import Replay, Replayed
+from thebus.core.bus.messages.content import content
 from thebus.core.bus.stats.models import Subscription
 from thebus.core.bus.upkeep.holders import HeldLease
 from thebus.rest import routing, wire
@@ -57,7 +58,7 @@ async def list_dead_letters(
     """Deliveries that used up their attempts, and why. Needs `sub:NAME` or `read`."""
     parts = (
         [
-            wire.DeadDelivery(d.id, m.id, d.attempts, d.last_error, d.failed_at, **wire.content(m))
+            wire.DeadDelivery(d.id, m.id, d.attempts, d.last_error, d.failed_at, **content(m))
             for d, m in part
         ]
         async for part in await core.dead_letters.page(caller, name, from_id, limit)

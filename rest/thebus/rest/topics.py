@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from thebus.core.base.models import Id, Model
+from thebus.core.bus.messages.content import content
 from thebus.core.bus.stats.models import Topic
 from thebus.rest import routing, wire
 from thebus.rest.routing import TheCaller, TheCore
@@ -34,7 +35,7 @@ async def history(
 ) -> Response:
     """Stored messages by rising id, delivered or not. Needs `pub:TOPIC` or `read`."""
     parts = (
-        [wire.StoredMessage(m.id, m.idempotency_key, **wire.content(m)) for m in part]
+        [wire.StoredMessage(m.id, m.idempotency_key, **content(m)) for m in part]
         async for part in await core.history.page(caller, topic, from_id, limit)
     )
     return wire.respond_in_parts(wire.HistoryPage(topic, []), parts)

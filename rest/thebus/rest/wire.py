@@ -1,4 +1,4 @@
-"""Bodies that carry payloads. msgspec passes a payload through untouched, as Pydantic cannot."""
+"""Bodies that carry payloads, which Pydantic would rewrite."""
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
@@ -7,19 +7,14 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import Response
 from fastapi.responses import StreamingResponse
-from msgspec import Meta, Raw
+from msgspec import Meta
 
-from thebus.core.bus.messages.history import Message
+from thebus.core.bus.messages.content import Content, Payload, Wire
 from thebus.core.bus.publishing.publisher import Published
 
 REFERENCE = "#/components/schemas/{name}"
 
 Id = Annotated[int, Meta(extra_json_schema={"format": "int64"})]
-Payload = Annotated[Raw, Meta(description="Any JSON value, byte for byte as published.")]
-
-
-class Wire(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True, gc=False):
-    pass
 
 
 class NewMessage(Wire, kw_only=True, forbid_unknown_fields=True):
@@ -37,26 +32,6 @@ class Batch(Wire):
 
 class BatchPublished(Wire):
     results: list[Published]
-
-
-class Content(Wire, kw_only=True):
-    producer: str
-    published_at: Annotated[datetime, Meta(tz=True)]
-    headers: Annotated[dict[str, str], Meta(description="The `X-Bus-*` headers of the publish.")]
-    payload: Payload
-    ordering_key: str | None = None
-    traceparent: str | None = None
-
-
-def content(message: Message) -> dict[str, Any]:
-    return {
-        "producer": message.producer,
-        "published_at": message.published_at,
-        "headers": message.headers,
-        "payload": Raw(message.payload),
-        "ordering_key": message.ordering_key,
-        "traceparent": message.traceparent,
-    }
 
 
 class ClaimedMessage(Content):

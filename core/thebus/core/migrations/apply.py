@@ -13,7 +13,7 @@ CORE = Path(__file__).parents[1]
 # Lower layers first.
 FEATURES = (
     *("base", "access", "bus/catalog", "bus/messages", "bus/deliveries"),
-    *("bus/publishing", "bus/stats", "bus/upkeep"),
+    *("bus/publishing", "bus/consumer", "bus/stats", "bus/upkeep", "webhooks"),
 )
 
 DROP_FUNCTIONS = """

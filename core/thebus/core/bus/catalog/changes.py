@@ -67,10 +67,10 @@ class Catalog:
         async with self._db.transaction() as session:
             subscription = await subscription_to_change(session, name)
             try:
-                SubscriptionSettings.model_validate(subscription.model_dump() | changed)
+                settings = SubscriptionSettings.model_validate(subscription.model_dump() | changed)
             except ValidationError as error:
                 raise invalid(error) from None
-            subscription.sqlmodel_update(changed)
+            subscription.sqlmodel_update(settings.model_dump(by_alias=False))
             audit.record(session, caller, "subscription.change", name, asked(change))
 
     async def set_paused(self, caller: Caller, name: str, paused: bool) -> None:

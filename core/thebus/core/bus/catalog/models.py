@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_vali
 
 from thebus.core.base.models import REMOVABLE, YEAR_SECONDS, Input, Model
 from thebus.core.base.names import Name
+from thebus.core.base.outgoing import is_refused
 from thebus.core.bus.catalog.filters import Conditions
 from thebus.core.bus.catalog.schemas import Schema
 
@@ -15,9 +16,12 @@ MAX_LEASE_SECONDS = 12 * 3600
 
 def check_endpoint(text: str) -> str:
     try:
-        return str(HttpUrl(text))
+        url = HttpUrl(text)
     except ValueError:
         raise ValueError("it must be a URL like https://billing.internal/hooks/orders") from None
+    if is_refused((url.host or "").strip("[]")):
+        raise ValueError(f"{url.host} is a link-local or cloud metadata address")
+    return str(url)
 
 
 def without_credentials(url: str) -> str:
@@ -61,7 +65,10 @@ LeaseSeconds = Annotated[
 Retry = Annotated[
     RetryPolicy | None,
     REMOVABLE,
-    Field(description="The waits between attempts. Without one, a pull is retried at once."),
+    Field(
+        description="The waits between attempts. The default is none for pull, and 5 s to 1 h "
+        "for push."
+    ),
 ]
 FilterField = Annotated[
     Conditions | None,
@@ -78,6 +85,12 @@ PushTimeout = Annotated[
     int,
     Field(ge=1, le=MAX_LEASE_SECONDS, description="For push; must be below `leaseSeconds`."),
 ]
+MaxConcurrency = Annotated[
+    int, Field(ge=1, le=1000, description="For push: the most calls under way at once.")
+]
+
+# With eight attempts, over two hours in all.
+PUSH_RETRY = RetryPolicy(min_seconds=5, max_seconds=3600)
 
 
 class NewTopic(Input):
@@ -101,16 +114,20 @@ class SubscriptionSettings(Input):
     filter: FilterField = None
     endpoint_url: Endpoint | None = None
     push_timeout_seconds: PushTimeout = 10
+    max_concurrency: MaxConcurrency = 32
 
     @model_validator(mode="after")
     def _deliverable(self) -> Self:
-        if self.mode == "push" and self.endpoint_url is None:
+        if self.mode != "push":
+            return self
+        if self.endpoint_url is None:
             raise ValueError("a push subscription needs an endpointUrl")
-        if self.mode == "push" and self.push_timeout_seconds >= self.lease_seconds:
+        if self.push_timeout_seconds >= self.lease_seconds:
             raise ValueError(
                 f"pushTimeoutSeconds ({self.push_timeout_seconds}) must be below "
                 f"leaseSeconds ({self.lease_seconds})"
             )
+        self.retry = self.retry or PUSH_RETRY
         return self
 
 
@@ -129,6 +146,7 @@ class SubscriptionChange(Input):
     filter: FilterField = None
     endpoint_url: Endpoint | None = None
     push_timeout_seconds: PushTimeout | None = None
+    max_concurrency: MaxConcurrency | None = None
 
 
 class PushSecret(Model):

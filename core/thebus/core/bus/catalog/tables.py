@@ -61,5 +61,6 @@ class SubscriptionRow(Table, table=True):
     paused: bool = column(Boolean, default=False)
     endpoint_url: str | None = column(Text, null=True)
     push_timeout_seconds: int = column(Integer)
+    max_concurrency: int = column(Integer)
     push_secret: str | None = column(Text, null=True)
     created_at: datetime = created()

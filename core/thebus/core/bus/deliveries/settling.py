@@ -20,7 +20,7 @@ MAX_TOKENS = 10_000
 
 
 class Outcome(NamedTuple):
-    action: Literal["ack", "nack", "release", "extend"]
+    action: Literal["ack", "extend", "nack", "retry", "release", "bury"]
     seconds: float | None = None
     reason: str | None = None
 

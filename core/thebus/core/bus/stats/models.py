@@ -49,6 +49,8 @@ class Subscription(Model):
     """For push; shown without credentials."""
     push_timeout_seconds: int | None = None
     """For push."""
+    max_concurrency: int | None = None
+    """For push."""
     created_at: datetime
     queue: Queue
     oldest_ready_seconds: int

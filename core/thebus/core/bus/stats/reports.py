@@ -136,7 +136,9 @@ class Stats:
         queues = await self._counters("queue_counters", rows)
         return [
             Subscription(
-                **row.model_dump(exclude={"queue", "endpoint_url", "push_timeout_seconds"}),
+                **row.model_dump(
+                    exclude={"queue", "endpoint_url", "push_timeout_seconds", "max_concurrency"}
+                ),
                 **push_settings(row),
                 topic=topics[row.topic_id].name,
                 queue=Queue(**queues[row.id]),
@@ -153,4 +155,5 @@ def push_settings(row: SubscriptionRow) -> dict[str, Any]:
     return {
         "endpoint_url": without_credentials(row.endpoint_url or ""),
         "push_timeout_seconds": row.push_timeout_seconds,
+        "max_concurrency": row.max_concurrency,
     }

@@ -137,6 +137,27 @@ def upgrade() -> None:
         postgresql_where=sa.text("idempotency_key is not null"),
     )
     op.create_table(
+        "processes",
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("alive_until", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("processes_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "push_failures",
+        sa.Column("subscription_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("message_id", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Integer(), nullable=True),
+        sa.Column("duration_ms", sa.Integer(), nullable=False),
+        sa.Column("response", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("subscription_id", "id", name=op.f("push_failures_pk")),
+        schema="thebus",
+    )
+    op.create_table(
         "retired",
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
         sa.Column("queue", sa.Integer(), nullable=True),
@@ -255,6 +276,7 @@ def upgrade() -> None:
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("endpoint_url", sa.Text(), nullable=True),
         sa.Column("push_timeout_seconds", sa.Integer(), nullable=False),
+        sa.Column("max_concurrency", sa.Integer(), nullable=False),
         sa.Column("push_secret", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.CheckConstraint(
@@ -277,6 +299,20 @@ def upgrade() -> None:
     op.create_index(
         "subscriptions_by_topic", "subscriptions", ["topic_id"], unique=False, schema="thebus"
     )
+    op.create_table(
+        "turns",
+        sa.Column("subscription_id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("process_id", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["process_id"],
+            ["thebus.processes.id"],
+            name=op.f("turns_process_id_fk"),
+            ondelete="cascade",
+        ),
+        sa.PrimaryKeyConstraint("subscription_id", name=op.f("turns_pk")),
+        schema="thebus",
+    )
+    op.create_index("turns_by_process", "turns", ["process_id"], unique=False, schema="thebus")
     for table in CHURNING:
         op.execute(f"alter table thebus.{table} set ({VACUUM})")
     op.execute(LZ4)

@@ -1,6 +1,7 @@
 -- Leasing waiting deliveries.
 
--- Takes due retries, then untried runs, until `p_limit` deliveries or 3.5 MiB, as one lease.
+-- Takes due retries, then untried runs (or the other way round), as one lease, until it has
+-- `p_limit` deliveries or the next run would pass `p_bytes`.
 --
 -- A stream also gives its id and its window. Its leases are numbered upwards, so those that may
 -- be open lie from `p_oldest_open` to `p_lease`.
@@ -12,7 +13,9 @@
 --   stalled  nothing: the stream let a lease expire and has been silent for long since
 create function thebus.claim(
     p_name text, p_holder text, p_lease bigint, p_limit int,
-    p_stream bigint, p_oldest_open bigint, p_window int,
+    p_stream bigint = null, p_oldest_open bigint = null, p_window int = null,
+    p_mode text = 'pull', p_retries_first boolean = true,
+    p_bytes int = 3670016,  -- with the rest of a response, under gRPC's 4 MiB
     out topic_id int, out ids bigint[], out attempts int[], out state text, out oldest_open bigint
 ) language plpgsql as $$
 #variable_conflict use_column
@@ -34,9 +37,9 @@ declare
     v_keyed boolean := false;
     v_deadline timestamptz;
 begin
-    if s.mode <> 'pull' then
+    if s.mode <> p_mode then
         raise sqlstate 'TB400'
-        using message = format('%s is a push subscription, so it cannot be pulled', p_name);
+        using message = format('%s is a %s subscription, so it cannot be %sed', p_name, s.mode, p_mode);
     end if;
     topic_id := s.topic_id;
     ids := '{}';
@@ -61,8 +64,8 @@ begin
     end if;
 
     <<taking>>
-    while not s.paused loop
-        foreach v_retries in array array[true, false] loop
+    while p_limit > 0 and not s.paused loop
+        foreach v_retries in array array[p_retries_first, not p_retries_first] loop
             for run in due(v_retries) loop
                 v_count := least(cardinality(run.ids), p_limit - cardinality(ids));
                 if p_stream is not null and run.expired and run.attempts + 1 >= s.max_attempts then
@@ -73,7 +76,7 @@ begin
                     v_count := 1;
                 end if;
                 v_bytes := v_bytes + run.bytes;
-                if v_bytes > 3670016 then
+                if v_bytes > p_bytes and cardinality(ids) > 0 then
                     state := 'more';
                     exit taking;
                 end if;

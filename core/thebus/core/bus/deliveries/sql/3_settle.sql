@@ -1,11 +1,13 @@
 -- What ends or prolongs a lease: ack, nack, release, extension and expiry.
 
--- The wait after a failed attempt: about four times the last, within the retry policy.
-create function thebus.backoff(p_retry json, p_attempt int, p_jitter float8) returns float8
-language sql immutable as $$
-    select case when p_retry is null then 0 else greatest(shortest, least(longest,
+-- The wait after a failed attempt: about four times the last, and no less than was asked for,
+-- within the retry policy.
+create function thebus.backoff(p_retry json, p_attempt int, p_asked float8, p_jitter float8)
+returns float8 language sql immutable as $$
+    select coalesce(greatest(shortest, least(longest, greatest(
+        p_asked * (1 + 0.15 * p_jitter),
         least(longest, shortest * 4 ^ least(p_attempt - 1, 20)) * (0.85 + 0.3 * p_jitter)
-    )) end
+    ))), 0)
     from cast(p_retry ->> 'min_seconds' as float8) shortest,
         cast(p_retry ->> 'max_seconds' as float8) longest
 $$;
@@ -38,34 +40,44 @@ begin
 end $$;
 
 -- Sends the deliveries in some slots back to the queue, or to the dead letters if their attempts
--- are used up. `p_action` is nack, expire or release; a release uses no attempt and goes to the
--- front. The caller holds the subscription's lock and the lease's.
+-- are used up. The caller holds the subscription's lock and the lease's. `p_action` is one of:
+--   nack     after `p_delay`, or else as the retry policy says
+--   retry    as the retry policy says, but not before `p_delay`
+--   expire   as the retry policy says
+--   release  with no attempt used; after `p_delay`, or else at the front
+--   bury     to the dead letters, whatever attempts are left
 create function thebus.give_back(
     s thebus.subscriptions, l thebus.leases, p_slots varbit,
     p_action text, p_delay float8, p_reason text, p_now timestamptz
 ) returns void language plpgsql as $$
 declare
     v_release boolean := p_action = 'release';
+    v_last_attempt int := case p_action
+        when 'bury' then 0 when 'release' then 2147483647 else s.max_attempts
+    end;
     v_jitter float8 := random();  -- one for all, so that they can still share a run
     v_dead bigint[];
 begin
     perform thebus.add_runs(array[s.queue], array(
         select (
             d.id, m.size, null, d.attempt - v_release::int, d.due_at,
-            case when v_release then 'epoch' else p_now + interval '1 second'
-                * coalesce(p_delay, thebus.backoff(s.retry, d.attempt, v_jitter))
+            case
+                when p_delay is not null and p_action <> 'retry'
+                    then p_now + p_delay * interval '1 second'
+                when v_release then 'epoch'
+                else p_now + thebus.backoff(s.retry, d.attempt, p_delay, v_jitter) * interval '1 second'
             end
         )::thebus.delivery
         from thebus.in_slots(l, p_slots) d, lateral (
             select size from thebus.messages where topic_id = s.topic_id and id = d.id limit 1
         ) m
-        where v_release or d.attempt < s.max_attempts
+        where d.attempt < v_last_attempt
     ), p_action = 'expire' or (v_release and l.alone));
 
     with buried as (
         insert into thebus.dead_letters (subscription_id, message_id, attempts, failed_at, last_error)
         select s.id, d.id, d.attempt, p_now, p_reason from thebus.in_slots(l, p_slots) d
-        where not v_release and d.attempt >= s.max_attempts order by d.id
+        where d.attempt >= v_last_attempt order by d.id
         returning message_id
     )
     select array_agg(message_id) into v_dead from buried;
@@ -123,8 +135,8 @@ begin
 end $$;
 
 -- Applies a list of outcomes, sorted by lease: for each, the slots asked for, the action (ack,
--- nack, release or extend), its seconds and its reason. Answers with the slots that each changed,
--- and whether anything went into the queue. `p_streams` have just shown that they are alive.
+-- extend, or one of `give_back`'s), its seconds and its reason. Answers with the slots that each
+-- changed, and whether anything went into the queue. `p_streams` have just shown they are alive.
 create function thebus.settle(
     p_name text, p_leases bigint[], p_slots varbit[], p_actions text[], p_seconds float8[],
     p_reasons text[], p_streams bigint[],
@@ -135,7 +147,7 @@ declare
     l thebus.leases;
     v_now timestamptz := thebus.now();
     -- A timely ack of unkeyed deliveries, the usual case, waits for no other consumer.
-    v_locking boolean := p_actions && '{nack,release}' or exists (
+    v_locking boolean := not p_actions <@ '{ack,extend}' or exists (
         select from thebus.leases where id = any(p_leases) and (keyed or expires_at - v_now <= '0')
     );
     v_slots varbit;

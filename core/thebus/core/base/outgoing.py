@@ -1,0 +1,155 @@
+"""The server's only way out over HTTP.
+
+A call has one deadline for everything and reads a bounded answer. It follows no redirect, keeps no
+cookie, uses no proxy, and never dials an address where a cloud hands out credentials.
+"""
+
+import asyncio
+import os
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from pathlib import Path
+from typing import Self
+
+import aiohttp
+
+MAX_ANSWER_BYTES = 64 * 1024
+
+REFUSED = tuple(
+    map(
+        ip_network,
+        (
+            "169.254.0.0/16",  # link-local, where most clouds keep their metadata service
+            "fe80::/10",
+            "fd00:ec2::/32",  # AWS
+            "fd20:ce::254",  # Google Cloud
+            "168.63.129.16",  # Azure
+            "100.100.100.200",  # Alibaba Cloud
+            "192.0.0.192",  # Oracle Cloud
+            "fd00:c1::a9fe:a9fe",
+        ),
+    )
+)
+NAT64 = ip_network("64:ff9b::/96")
+
+
+def is_refused(host: str) -> bool:
+    """Whether a host is, literally, a link-local or cloud metadata address."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return False  # a name, which is judged by what it resolves to
+    if isinstance(address, IPv6Address):
+        translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    return any(address in network for network in REFUSED)
+
+
+def guarded_socket(info: aiohttp.AddrInfoType) -> socket.socket:
+    """Judged here, on the address about to be dialled, a name cannot resolve its way around it."""
+    family, kind, protocol, _, address = info
+    if is_refused(str(address[0])):
+        raise PermissionError(f"{address[0]} is a link-local or cloud metadata address")
+    return socket.socket(family, kind, protocol)
+
+
+@dataclass(slots=True)
+class Answer:
+    status: int | None = None
+    body: bytes = b""
+    """Its start, or as much as came in time."""
+    retry_after: float | None = None
+    """In seconds."""
+    failure: str | None = None
+    """Why there is no status, in words for an operator."""
+    seconds: float = 0
+
+
+class Outgoing:
+    def __init__(self, ca_file: Path | None) -> None:
+        tls = ssl.create_default_context()
+        if ca_file:
+            tls.load_verify_locations(ca_file)
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                ssl=tls,
+                socket_factory=guarded_socket,
+                # Under the five seconds after which many servers close an idle connection.
+                keepalive_timeout=4,
+            ),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            auto_decompress=False,
+            headers={"User-Agent": "TheBus", "Accept-Encoding": "identity"},
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def post(
+        self, url: str, body: bytes, headers: Mapping[str, str], seconds: float
+    ) -> Answer:
+        answer, began = Answer(), time.monotonic()
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._session.post(url, data=body, headers=headers, allow_redirects=False) as sent,
+            ):
+                answer.status = sent.status
+                if "Retry-After" in sent.headers:
+                    answer.retry_after = retry_after(sent.headers)
+                while not sent.content.at_eof() and (room := MAX_ANSWER_BYTES - len(answer.body)):
+                    answer.body += await sent.content.read(room)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            if answer.status is None:
+                answer.failure = explain(error, seconds)
+        answer.seconds = time.monotonic() - began
+        return answer
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds, from either form of the header."""
+    value = headers["Retry-After"].strip()
+    if value.isascii() and value.isdigit():
+        return float(value[:12])
+    with suppress(ValueError, TypeError, OverflowError):
+        # Their clock against their clock, where they give both.
+        now = parsedate_to_datetime(headers["Date"]) if "Date" in headers else datetime.now(UTC)
+        return max(0, (parsedate_to_datetime(value) - now).total_seconds())
+    return None
+
+
+def explain(error: Exception, seconds: float) -> str:
+    """aiohttp's own messages may quote the URL, with its credentials."""
+    match error:
+        case TimeoutError():
+            return f"no answer within {seconds:g} s"
+        case aiohttp.ClientConnectorDNSError():
+            return f"the name {error.host} does not resolve"
+        case aiohttp.ClientConnectorCertificateError():
+            cause = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            return (
+                f"the TLS certificate of {error.host} is not accepted: {cause} "
+                "(THEBUS_CA_FILE adds a private CA)"
+            )
+        case aiohttp.ClientSSLError():
+            return f"TLS with {error.host}:{error.port} failed; does it speak plain HTTP?"
+        case aiohttp.ClientConnectorError():
+            cause = os.strerror(error.errno) if error.errno else error.os_error
+            return f"cannot connect to {error.host}:{error.port}: {cause}"
+        case aiohttp.ClientResponseError():
+            return "the answer is not valid HTTP"
+        case ValueError():
+            return "the URL cannot be used"
+    return "the connection closed before an answer came"

@@ -1,0 +1,1 @@
+"""Runs a handler on a subscription inside the server."""

@@ -1,0 +1,50 @@
+"""What a handler is given, and what it may answer."""
+
+from collections.abc import Callable, Coroutine
+from datetime import datetime
+from typing import NamedTuple
+
+from thebus.core.base.models import storable
+from thebus.core.bus.deliveries.settling import ACK, Outcome
+from thebus.core.bus.messages.history import Message
+
+
+class Terms(NamedTuple):
+    """A subscription's settings as they stood at the claim, so a change needs no cache to end."""
+
+    id: int
+    name: str
+    topic: str
+    max_concurrency: int
+    endpoint_url: str
+    push_secret: str
+    push_timeout_seconds: int
+    now: datetime
+    """By the database's real clock."""
+
+
+# Selects `Terms` from a subscription `s`.
+TERMS = """
+    s.id, s.name, (select name from thebus.topics where id = s.topic_id), s.max_concurrency,
+    s.endpoint_url, s.push_secret, s.push_timeout_seconds, clock_timestamp()
+"""
+
+# Given the terms, the attempt and the message. It must answer within the lease.
+Handler = Callable[[Terms, int, Message], Coroutine[None, None, Outcome]]
+
+DONE = ACK
+
+
+def retry(reason: str, not_before: float | None = None) -> Outcome:
+    """Spend an attempt, and wait as the retry policy says."""
+    return Outcome("retry", not_before, storable(reason))
+
+
+def dead(reason: str) -> Outcome:
+    """No further attempt could succeed."""
+    return Outcome("bury", None, storable(reason))
+
+
+def hold(seconds: float) -> Outcome:
+    """It could not be tried, so spend no attempt."""
+    return Outcome("release", seconds)

@@ -1,0 +1,164 @@
+"""Keeps one subscription's slots busy: settle what has finished, then claim for what is free."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from thebus.core.base.database import Database
+from thebus.core.base.errors import BusError, NotFoundError
+from thebus.core.base.wakeups import Bell
+from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, retry
+from thebus.core.bus.consumer.pace import Pace
+from thebus.core.bus.deliveries.leases import MAX_SLOTS, Slots, new_base
+from thebus.core.bus.deliveries.settling import RELEASE, Outcome, Settler
+from thebus.core.bus.messages.history import Message, read
+
+log = logging.getLogger(__name__)
+
+IDLE_SECONDS = 3600
+AFTER_ERROR_SECONDS = 0.5
+
+# Only as many as there are free slots, so no lease runs while its message waits for one.
+CLAIM = f"""
+    select c.topic_id, c.ids, c.attempts, {TERMS}
+    from thebus.subscriptions s, thebus.claim(
+        s.name, 'thebus', $2, case when $3 then 1 else s.max_concurrency end - $4,
+        p_mode => s.mode, p_retries_first => not $3, p_bytes => $5
+    ) c
+    where s.id = $1
+"""
+
+
+class Runner:
+    def __init__(
+        self,
+        db: Database,
+        settler: Settler,
+        subscription_id: int,
+        name: str,
+        bell: Bell,
+        handler: Handler,
+        byte_share: Callable[[], int],
+    ) -> None:
+        self._db = db
+        self._settler = settler
+        self._id = subscription_id
+        self._name = name
+        self._bell = bell
+        self._handler = handler
+        self._byte_share = byte_share
+        self._pace = Pace()
+        self._revision: int | None = None
+        self._turn_until = 0.0
+        self._slots = MAX_SLOTS
+        self._bytes = 0
+        self._finished: dict[Outcome, list[Slots]] = defaultdict(list)
+        self.calls: set[asyncio.Task[Outcome]] = set()
+        self.leaving = False
+
+    def renew(self, until: float, revision: int) -> None:
+        lapsed = self._turn_until < time.monotonic()
+        self._turn_until = until
+        if revision != self._revision:
+            # An admin has changed something, perhaps the very thing that was failing.
+            self._revision, self._slots = revision, MAX_SLOTS
+            self._pace.reset()
+            self._bell.ring()
+        elif lapsed:
+            self._bell.ring()
+
+    def leave(self) -> None:
+        """Claim no more, and end once the calls under way are settled."""
+        self.leaving = True
+        self._bell.ring()
+
+    async def run(self) -> None:
+        while self.calls or self._finished or not self.leaving:
+            seen = self._bell.rings
+            try:
+                await self._settle()
+                if await self._claim():
+                    continue
+            except Exception as error:
+                if not isinstance(error, BusError):
+                    log.exception("the consumer of %s failed", self._name)
+                await asyncio.sleep(AFTER_ERROR_SECONDS)
+                continue
+            if self.calls or not self.leaving:
+                await self._bell.wait(seen, self._pace.seconds_to_wait() or IDLE_SECONDS)
+
+    async def _settle(self) -> None:
+        if not self._finished:
+            return
+        finished, self._finished = self._finished, defaultdict(list)
+        try:
+            with suppress(NotFoundError):
+                await asyncio.gather(  # the batcher makes them one commit
+                    *(
+                        self._settler.settle(self._name, s, outcome)
+                        for outcome, s in finished.items()
+                    )
+                )
+        except BusError:
+            for outcome, slots in finished.items():
+                self._finished[outcome] += slots
+            raise
+
+    async def _claim(self) -> bool:
+        """Start calls in the free slots. Answers whether to try again at once."""
+        probe = self._pace.probing
+        # A slot is free only once it is settled, or the database would show too many leased.
+        busy = len(self.calls) + sum(map(len, self._finished.values()))
+        room = self._byte_share() - self._bytes
+        if self.leaving or self._turn_until < time.monotonic() or self._pace.seconds_to_wait():
+            return False
+        if busy >= (1 if probe else self._slots) or room <= 0:
+            return False
+
+        lease = new_base()
+        rows = await self._db.fetch(CLAIM, self._id, lease, probe, busy, room)
+        if not rows:
+            self.leaving = True  # it has been deleted
+            return False
+        topic_id, ids, attempts, *settings = rows[0]
+        terms = Terms(*settings)
+        self._slots = terms.max_concurrency
+        if not ids:
+            return False
+
+        unstarted = {id_: (Slots(lease, 1 << n, None), attempts[n]) for n, id_ in enumerate(ids)}
+        try:
+            for message in await read(self._db, topic_id, ids):
+                self._start(terms, *unstarted.pop(message.id), message, probe)
+        finally:
+            for slots, _ in unstarted.values():
+                self._finished[RELEASE].append(slots)
+        return True
+
+    def _start(
+        self, terms: Terms, slots: Slots, attempt: int, message: Message, probe: bool
+    ) -> None:
+        def finish(call: asyncio.Task[Outcome]) -> None:
+            if call.cancelled():
+                outcome = RELEASE
+            elif error := call.exception():
+                log.error("the handler of %s failed", self._name, exc_info=error)
+                outcome = retry("the server failed; its log has the cause")
+            else:
+                outcome = call.result()
+            if outcome == DONE:
+                self._pace.reset()
+            elif outcome.action != "bury":
+                self._pace.failed(message.id, was_probe=probe)
+            self.calls.remove(call)
+            self._bytes -= len(message.payload)
+            self._finished[outcome].append(slots)
+            self._bell.ring()
+
+        call = asyncio.create_task(self._handler(terms, attempt, message))
+        call.add_done_callback(finish)
+        self.calls.add(call)
+        self._bytes += len(message.payload)

@@ -1,0 +1,81 @@
+"""Decides which subscriptions this process runs.
+
+One process at a time runs each, so its slots and its back-off can live in memory.
+"""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from thebus.core.base.database import Database
+from thebus.core.base.errors import BusError
+from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.consumer.handling import Handler
+from thebus.core.bus.consumer.runner import Runner
+from thebus.core.bus.deliveries.leases import new_base
+from thebus.core.bus.deliveries.settling import Settler
+
+# How long after a process's death the others take its subscriptions.
+TURN_SECONDS = 4
+# At a stop: first for calls under way, then for settling them.
+GRACE_SECONDS = 3
+SETTLE_SECONDS = 1
+# Of payloads under way, shared among the subscriptions that are busy.
+PROCESS_BYTES = 32 * 2**20
+
+
+class Consumers:
+    def __init__(
+        self, db: Database, wakeups: Wakeups, settler: Settler, handlers: Mapping[str, Handler]
+    ) -> None:
+        """`handlers` has one for each mode but pull."""
+        self._db = db
+        self._wakeups = wakeups
+        self._settler = settler
+        self._handlers = handlers
+        self._process = new_base()
+        self._runners: dict[int, Runner] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def take_turns(self) -> None:
+        until = time.monotonic() + TURN_SECONDS
+        rows = await self._db.fetch(
+            "select * from thebus.take_turns($1, $2, $3)",
+            *(self._process, TURN_SECONDS, list(self._runners)),
+        )
+        for subscription_id, name, mode, revision in rows:
+            if subscription_id not in self._runners:
+                self._start(subscription_id, name, self._handlers[mode])
+            self._runners[subscription_id].renew(until, revision)
+        for subscription_id in self._runners.keys() - {row["id"] for row in rows}:
+            self._runners[subscription_id].leave()
+
+    def _start(self, subscription_id: int, name: str, handler: Handler) -> None:
+        bell = self._wakeups.bell(name)
+        runner = Runner(
+            self._db, self._settler, subscription_id, name, bell, handler, self._byte_share
+        )
+        self._runners[subscription_id] = runner
+        task = asyncio.create_task(runner.run())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: self._runners.pop(subscription_id))
+
+    def _byte_share(self) -> int:
+        busy = sum(1 for runner in self._runners.values() if runner.calls)
+        return PROCESS_BYTES // (busy + 1)
+
+    async def finish(self) -> None:
+        """Let calls under way end, hand back those that do not, and give up every turn."""
+        for runner in self._runners.values():
+            runner.leave()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+        for runner in self._runners.values():
+            for call in runner.calls:
+                call.cancel()
+        with suppress(BusError, TimeoutError):
+            async with asyncio.timeout(SETTLE_SECONDS):
+                await asyncio.gather(*self._tasks)
+                await self._db.fetch("delete from thebus.processes where id = $1", self._process)

@@ -1,0 +1,1 @@
+"""Delivers push subscriptions as signed webhooks."""

@@ -1,0 +1,259 @@
+"""Scenarios P1 to P5, and what happens when the process that is pushing goes away."""
+
+import asyncio
+from collections import Counter
+
+import psutil
+import pytest
+from aiohttp import web
+from standardwebhooks import Webhook, WebhookVerificationError
+
+from tests.push.conftest import answering, hang, until_queue
+from tests.support.servers import free_port, in_process
+from tests.support.waiting import eventually
+from thebus.core.bus.consumer import pace
+
+
+def numbered(count):
+    return [{"payload": n} for n in range(count)]
+
+
+def streaming(status, chunk, pause):
+    async def respond(call, request):
+        response = web.StreamResponse(status=status)
+        await response.prepare(request)
+        while True:
+            await response.write(chunk)
+            await asyncio.sleep(pause)
+
+    return respond
+
+
+async def trickle_the_head(call, request):
+    request.transport.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+    while True:
+        request.transport.write(b"x")
+        await asyncio.sleep(0.05)
+
+
+async def test_p1_an_endpoint_that_never_finishes_is_cut_off(rest, receiver):
+    hooks = {
+        "hangs": await receiver(hang),
+        "trickles-head": await receiver(trickle_the_head),
+        "trickles-body": await receiver(streaming(500, b"x", 0.05)),
+        "floods": await receiver(streaming(500, b"x" * 65536, 0)),
+        "accepts-and-trickles": await receiver(streaming(200, b"x", 0.05)),
+    }
+    for name, hook in hooks.items():
+        await rest.subscribe(
+            name, mode="push", endpoint_url=hook.url, push_timeout_seconds=1, max_attempts=1
+        )
+    await rest.publish("orders", 1)
+
+    await until_queue(rest, "accepts-and-trickles", done=1)
+    for name, cause in [
+        ("hangs", "no answer within 1 s"),
+        ("trickles-head", "no answer within 1 s"),
+        ("trickles-body", "the endpoint answered 500: xx"),
+        ("floods", "the endpoint answered 500: xx"),
+    ]:
+        await until_queue(rest, name, dead=1)
+        assert (await rest.dead(name))[0]["lastError"].startswith(cause)
+    await eventually(lambda: not any(hook.open for hook in hooks.values()))
+
+
+async def test_p1_hanging_endpoints_do_not_hold_up_a_healthy_one(rest, receiver):
+    stuck, healthy = await receiver(hang), await receiver()
+    for n in range(20):
+        await rest.subscribe(
+            f"stuck-{n}",
+            mode="push",
+            endpoint_url=stuck.url,
+            push_timeout_seconds=100,
+            lease_seconds=101,
+            max_concurrency=8,
+        )
+    await rest.subscribe(mode="push", endpoint_url=healthy.url)
+    await rest.publish_batch("orders", numbered(500))
+    await stuck.until(160)
+    await until_queue(rest, done=500)
+    assert stuck.open == 160
+
+
+async def test_p2_an_outage_under_a_backlog_kills_nothing(rpc, receiver, clock, monkeypatch):
+    # Ten minutes of outage are 24 probes. Here they come quickly, while the clock jumps ahead.
+    monkeypatch.setattr(pace, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(pace, "LONGEST_PAUSE_SECONDS", 0.05)
+    hook = await receiver(answering(502))
+    await rpc.subscribe(mode="push", endpoint_url=hook.url, max_attempts=2)
+    await rpc.post("/admin/subscriptions/billing/pause")
+    for _ in range(100):
+        await rpc.publish_batch("orders", numbered(1000))
+    await rpc.post("/admin/subscriptions/billing/resume")
+
+    await hook.until(40)
+    hook.most_open = 0
+    for _ in range(24):
+        await clock.advance(seconds=25)
+        await hook.until(len(hook.calls) + 1)
+    assert hook.most_open == 1
+    assert {call.json["attempt"] for call in hook.calls} == {1}
+
+    arrived = set()
+
+    async def accept(call, request):
+        arrived.add(call.headers["webhook-id"])
+        hook.calls.clear()
+        return 204
+
+    hook.respond = accept
+    await clock.advance(seconds=6)
+    await until_queue(rpc, done=100_000, dead=0, seconds=110)
+    assert len(arrived) == 100_000
+
+
+def test_p2_pauses_grow_to_thirty_seconds_and_end_with_a_success():
+    brake = pace.Pace()
+    for message_id in (1, 1, 2, 3, 4):
+        brake.failed(message_id, was_probe=False)
+    assert (brake.probing, brake.seconds_to_wait()) == (False, 0)
+    pauses = []
+    for probes in range(8):
+        brake.failed(5, was_probe=probes > 0)
+        pauses.append(round(brake.seconds_to_wait()))
+    assert pauses == [1, 2, 4, 8, 16, 30, 30, 30]
+    brake.reset()
+    assert (brake.probing, brake.seconds_to_wait()) == (False, 0)
+
+
+async def test_p2_one_message_to_a_closed_port_dies_after_its_attempts(rest, clock):
+    port = free_port()
+    await rest.subscribe(mode="push", endpoint_url=f"http://127.0.0.1:{port}/", max_attempts=2)
+    await rest.publish("orders", 1)
+
+    async def attempts():
+        return (await rest.get("/subscriptions/billing/attempts"))["attempts"]
+
+    await eventually(attempts)
+    await until_queue(rest, ready=1)
+    await clock.advance(seconds=6)
+    await until_queue(rest, dead=1)
+    [dead] = await rest.dead()
+    assert dead["lastError"] == f"cannot connect to 127.0.0.1:{port}: Connection refused"
+    assert (dead["attempts"], len(await attempts())) == (2, 2)
+
+
+async def test_mending_the_address_ends_the_pause(rest, receiver, monkeypatch):
+    monkeypatch.setattr(pace, "FIRST_PAUSE_SECONDS", 1000)
+    wrong, right = await receiver(answering(404)), await receiver()
+    await rest.subscribe(mode="push", endpoint_url=wrong.url, max_concurrency=1)
+    await rest.publish_batch("orders", numbered(20))
+    await wrong.until(5)
+    await until_queue(rest, inflight=0)
+    await rest.patch("/admin/subscriptions/billing", endpoint_url=right.url)
+    await right.until(15)
+    assert len(wrong.calls) == 5
+
+
+async def test_p3_a_rejected_message_dies_and_slows_no_other(rest, receiver, clock, monkeypatch):
+    monkeypatch.setattr(pace, "FIRST_PAUSE_SECONDS", 1000)  # any slowing would now be a halt
+
+    async def respond(call, request):
+        return 422 if call.json["payload"] == "poison" else 200
+
+    hook = await receiver(respond)
+    await rest.subscribe(mode="push", endpoint_url=hook.url)
+    await rest.publish("orders", "poison")
+    for attempt in range(1, 8):
+        await hook.until(attempt)
+        await until_queue(rest, ready=1)
+        await clock.advance(hours=1)
+    await until_queue(rest, dead=1)
+    await rest.publish_batch("orders", numbered(300))
+    await until_queue(rest, done=300, dead=1)
+    assert len(hook.calls) == 308
+
+
+async def test_p4_no_process_signs_with_a_replaced_secret(rest, other_node, connect, receiver, sql):
+    hook, names = await receiver(), [f"hook-{n}" for n in range(16)]
+    old = {
+        n: (await rest.subscribe(n, mode="push", endpoint_url=hook.url))["pushSecret"]
+        for n in names
+    }
+    await eventually(
+        lambda: sql.fetchval("select count(distinct process_id) = 2 from thebus.turns")
+    )
+    await rest.publish("orders", "before")
+    await hook.until(16)
+
+    other = connect(other_node)
+    new = {
+        n: (await other.post(f"/admin/subscriptions/{n}/push-secret"))["pushSecret"] for n in names
+    }
+    await rest.publish("orders", "after")
+    for call in (await hook.until(32))[16:]:
+        name = call.json["subscription"]
+        assert Webhook(new[name]).verify(call.body, call.headers)["payload"] == "after"
+        with pytest.raises(WebhookVerificationError):
+            Webhook(old[name]).verify(call.body, call.headers)
+
+
+async def test_p5_a_slow_endpoint_sees_no_duplicates(rest, other_node, connect, receiver):
+    async def slow(call, request):
+        await asyncio.sleep(0.4)
+        return 200
+
+    # All of them take twice the lease.
+    hook = await receiver(slow)
+    await rest.subscribe(
+        mode="push",
+        endpoint_url=hook.url,
+        max_concurrency=3,
+        push_timeout_seconds=1,
+        lease_seconds=2,
+    )
+    await rest.publish_batch("orders", numbered(15))
+    await connect(other_node).publish_batch("orders", numbered(15))
+    await until_queue(rest, done=30, seconds=20)
+    assert Counter(call.json["attempt"] for call in hook.calls) == {1: 30}
+    assert hook.most_open == 3
+
+
+async def test_large_payloads_under_way_are_bounded(rpc, receiver):
+    hook = await receiver(hang)
+    await rpc.subscribe(
+        mode="push", endpoint_url=hook.url, max_concurrency=1000, push_timeout_seconds=2
+    )
+    await rpc.post("/admin/subscriptions/billing/pause")
+    for _ in range(60):
+        await rpc.publish("orders", "x" * (2**20 - 2))
+    await rpc.post("/admin/subscriptions/billing/resume")
+    await hook.until(1)
+    await eventually(lambda: hook.open == 0)
+    assert 1 < hook.most_open <= 33
+
+
+async def test_a_stopping_node_hands_back_what_it_was_sending(database_url, connect, receiver):
+    hook = await receiver(hang)
+    async with in_process(database_url) as first:
+        await connect(first).subscribe(mode="push", endpoint_url=hook.url)
+        await connect(first).publish("orders", 1)
+        await hook.until(1)
+    hook.respond = None
+    async with in_process(database_url) as second:
+        await until_queue(connect(second), done=1)
+    assert [call.json["attempt"] for call in hook.calls] == [1, 1]
+
+
+async def test_a_killed_nodes_subscriptions_move_to_another(rest, other_node, receiver, sql):
+    hook = await receiver()
+    for n in range(16):
+        await rest.subscribe(f"hook-{n}", mode="push", endpoint_url=hook.url)
+    await eventually(
+        lambda: sql.fetchval("select count(distinct process_id) = 2 from thebus.turns")
+    )
+    supervisor = psutil.Process(other_node.process.pid)
+    for process in [supervisor, *supervisor.children()]:
+        process.kill()
+    await rest.publish("orders", 1)
+    assert len({call.json["subscription"] for call in await hook.until(16, seconds=15)}) == 16
