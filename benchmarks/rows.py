@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import pgmq_side, thebus_side
+from benchmarks import pgmq_side, push, thebus_side
 from benchmarks.loads import flow, latency, single_publishes
 
 OURS = "thebus"
@@ -83,6 +83,22 @@ ROWS = {
         size=80_000,
         smoke_size=1_000,
         target="2×",
+    ),
+    "push": Row(
+        "Push to a local receiver",
+        push.pushes,
+        {OURS: push.through_the_bus, "bare aiohttp loop": push.bare_loop},
+        size=40_000,
+        smoke_size=500,
+        target="0.33×",
+    ),
+    "push-hanging": Row(
+        "Push beside 50 hanging endpoints",
+        push.pushes,
+        {OURS: partial(push.through_the_bus, hanging=50), "with none": push.through_the_bus},
+        size=100_000,
+        smoke_size=500,
+        target="0.8×",
     ),
     "latency": Row(
         "Publish to a waiting consumer, one process",

@@ -1,14 +1,18 @@
 import asyncio
+import importlib
 
 import asyncpg
 import pytest
 
-import thebus.core.runtime  # noqa: F401 (declares every table)
 from thebus.core.base.database import engine_for
 from thebus.core.base.errors import ConflictError
 from thebus.core.base.tables import metadata
 from thebus.core.migrations import apply
 from thebus.core.migrations.apply import migrate
+
+for file in apply.CORE.rglob("tables.py"):
+    module = file.relative_to(apply.CORE).with_suffix("")
+    importlib.import_module(".".join(["thebus.core", *module.parts]))
 
 SCHEMA = """
     select * from (

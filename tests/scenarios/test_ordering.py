@@ -7,6 +7,7 @@ import json
 import pytest
 
 from tests.support.consuming import drain, fill, ids, until_expired
+from thebus.core.base.database import PINNED_PLANS
 
 PULL = """
     explain (analyze, buffers, format json)
@@ -18,6 +19,7 @@ PULL = """
 async def pages_touched_by_a_pull(sql):
     """Rolled back, and the lesser of two tries, because the first also loads the plans."""
     counts = []
+    await sql.execute(PINNED_PLANS)
     for _ in range(2):
         await sql.execute("begin")
         plan = json.loads(await sql.fetchval(PULL))[0]["Plan"]

@@ -2,14 +2,14 @@ import asyncio
 import inspect
 
 
-async def eventually(probe, seconds=10):
+async def eventually(probe, seconds=10, pause=0.02):
     """Ask until the answer is true, and return it."""
     async with asyncio.timeout(seconds):
         while True:
             answer = probe()
             if answer := await answer if inspect.isawaitable(answer) else answer:
                 return answer
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause)
 
 
 async def until_waiting(node, subscription):

@@ -1,9 +1,9 @@
 """BusService. Each method parses, calls the core and formats."""
 
 from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import lru_cache
 from typing import Any
-
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from thebus.core.bus.deliveries.leases import Lease
 from thebus.core.bus.publishing.drafts import Draft
@@ -94,19 +94,24 @@ class BusService:
 def fill(response: pb.PullResponse | pb.StreamPullResponse, lease: Lease) -> None:
     response.token = lease.token
     add = response.messages.add
-    time, timestamp = None, Timestamp()
     for token, attempt, message in lease.deliveries():
-        if message.published_at != time:  # converting is slow, and a batch shares one time
-            time = message.published_at
-            timestamp.FromDatetime(time)
-        add(
-            token=token,
-            id=message.id,
-            attempt=attempt,
-            producer=message.producer,
-            published_at=timestamp,
-            headers=message.headers if message.headers_json else None,
-            payload=message.payload,
-            ordering_key=message.ordering_key,
-            traceparent=message.traceparent,
-        )
+        delivery = add()
+        delivery.MergeFromString(origin(message.producer, message.published_at))
+        delivery.token = token
+        delivery.id = message.id
+        delivery.attempt = attempt
+        delivery.payload = message.payload
+        if message.headers_json:
+            delivery.headers.update(message.headers)
+        if message.ordering_key:
+            delivery.ordering_key = message.ordering_key
+        if message.traceparent:
+            delivery.traceparent = message.traceparent
+
+
+@lru_cache(256)
+def origin(producer: str, published_at: datetime) -> bytes:
+    """The fields that a whole batch shares. Setting them one by one is half a delivery's cost."""
+    delivery = pb.Delivery(producer=producer)
+    delivery.published_at.FromDatetime(published_at)
+    return delivery.SerializeToString()

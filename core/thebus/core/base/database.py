@@ -33,6 +33,17 @@ SESSION_SETTINGS = """
     where current_setting('synchronous_commit') = 'off'
 """
 
+# Queue tables swing between empty and huge, so their statistics are always wrong. A statement is
+# planned once, and may use only index scans and nested loops.
+PINNED_PLANS = """
+    set plan_cache_mode = force_generic_plan;
+    set enable_seqscan = off;
+    set enable_bitmapscan = off;
+    set enable_sort = off;
+    set enable_hashjoin = off;
+    set enable_mergejoin = off
+"""
+
 # The codes that our SQL functions raise.
 RAISED = {"TB400": InvalidError, "TB404": NotFoundError, "TB409": ConflictError}
 
@@ -72,6 +83,12 @@ async def connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
     return connection
 
 
+async def connect_pinned(url: str) -> "asyncpg.Connection[asyncpg.Record]":
+    connection = await connect(url)
+    await connection.execute(PINNED_PLANS)
+    return connection
+
+
 def engine_for(url: str) -> AsyncEngine:
     return create_async_engine(
         "postgresql+asyncpg://",
@@ -97,7 +114,10 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = url
         self._pool = asyncpg.create_pool(
-            connect=lambda *_, **__: connect(url), reset=keep_session, min_size=0, max_size=12
+            connect=lambda *_, **__: connect_pinned(url),
+            reset=keep_session,
+            min_size=0,
+            max_size=12,
         )
         self._engine = engine_for(url)
         self._turns = WeakValueDictionary[object, asyncio.Lock]()

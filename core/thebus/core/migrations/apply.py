@@ -33,28 +33,10 @@ begin
 end $$;
 """
 
-# Queue tables swing between empty and huge, so their statistics are always wrong. Each function
-# is planned once, and may use only index scans and nested loops.
-PIN_PLANS = """
-do $$
-declare
-    function regprocedure;
-begin
-    for function in
-        select p.oid from pg_proc p join pg_language l on l.oid = prolang
-        where pronamespace = 'thebus'::regnamespace and lanname = 'plpgsql' and provolatile <> 'i'
-    loop
-        execute 'alter function ' || function || ' set plan_cache_mode = force_generic_plan
-            set enable_seqscan = off set enable_bitmapscan = off set enable_sort = off
-            set enable_hashjoin = off set enable_mergejoin = off';
-    end loop;
-end $$;
-"""
-
 
 def functions() -> str:
     files = [file for feature in FEATURES for file in sorted(CORE.glob(f"{feature}/sql/*.sql"))]
-    return "\n".join([DROP_FUNCTIONS, *(file.read_text("utf-8") for file in files), PIN_PLANS])
+    return "\n".join([DROP_FUNCTIONS, *(file.read_text("utf-8") for file in files)])
 
 
 async def migrate(url: str) -> None:

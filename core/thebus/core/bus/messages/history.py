@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from datetime import datetime
+from itertools import starmap
+from operator import attrgetter
 
 import msgspec
 
@@ -32,8 +34,9 @@ class Message(msgspec.Struct, gc=False):
 
 
 async def read(db: Database, topic_id: int, ids: list[int]) -> list[Message]:
+    """Those that still exist, by rising id."""
     rows = await db.fetch("select * from thebus.read_messages($1, $2)", topic_id, ids)
-    return [Message(*row) for row in rows]
+    return sorted(starmap(Message, rows), key=attrgetter("id"))
 
 
 async def read_in_parts(

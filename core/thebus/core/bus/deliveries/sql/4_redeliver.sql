@@ -7,7 +7,8 @@ declare
     v_now timestamptz := thebus.now();
 begin
     perform thebus.admit(array[s.queue], array(
-        select (id, size, ordering_key, 0, v_now, v_now)::thebus.delivery from thebus.stored(s.topic_id, p_ids)
+        select (id, size, ordering_key, 0, v_now, v_now)::thebus.delivery
+        from thebus.stored(s.topic_id, p_ids)
     ), v_now);
 end $$;
 

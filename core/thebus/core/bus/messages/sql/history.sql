@@ -23,27 +23,26 @@ begin
     return v_low;
 end $$;
 
--- Those of some messages that still exist, with a lookup for each. Here and elsewhere, `= any` on
--- an index's second column will not do: PostgreSQL 15 may read all that the first column matches.
+-- Those of some messages that still exist, with a lookup for each unbroken stretch of ids. Here and
+-- elsewhere, `= any` on an index's second column will not do: PostgreSQL 15 may read all that the
+-- first column matches.
 create function thebus.stored(p_topic int, p_ids bigint[]) returns setof thebus.messages
 language sql stable as $$
-    select m.* from unnest(p_ids) wanted, lateral (
-        select * from thebus.messages where topic_id = p_topic and id = wanted limit 1
-    ) m
+    select m.* from unnest((select range_agg(int8range(id, id + 1)) from unnest(p_ids) id)) stretch,
+        lateral (
+            select * from thebus.messages
+            where topic_id = p_topic and id >= lower(stretch) and id < upper(stretch) offset 0
+        ) m
 $$;
 
--- Those of the messages that still exist, by rising id.
 create function thebus.read_messages(p_topic int, p_ids bigint[])
 returns table (
     id bigint, producer text, published_at timestamptz, headers bytea, payload bytea,
     ordering_key text, traceparent text, idempotency_key text
-) language plpgsql stable as $$
-begin
-    return query
-    select m.id, m.producer, m.published_at, m.headers, m.payload,
-        m.ordering_key, m.traceparent, m.idempotency_key
-    from thebus.stored(p_topic, p_ids) m order by m.id;
-end $$;
+) language sql stable as $$
+    select id, producer, published_at, headers, payload, ordering_key, traceparent, idempotency_key
+    from thebus.stored(p_topic, p_ids)
+$$;
 
 -- Where some messages lie, for a statement that changes them under the topic's lock.
 create function thebus.places(p_topic int, p_ids bigint[]) returns tid[]
