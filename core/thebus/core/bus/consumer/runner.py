@@ -1,4 +1,4 @@
-"""Keeps one subscription's slots busy: settle what has finished, then claim for what is free."""
+"""Keeps one subscription's slots busy: settles what has finished and claims for what is free."""
 
 import asyncio
 import logging
@@ -20,10 +20,12 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 3600
 AFTER_ERROR_SECONDS = 0.5
+# Calls that began together end together, and one commit for them all is much cheaper.
+LINGER_SECONDS = 0.002
 
 # Only as many as there are free slots, so no lease runs while its message waits for one.
 CLAIM = f"""
-    select c.topic_id, c.ids, c.attempts, {TERMS}
+    select c.topic_id, c.ids, c.attempts, c.state, {TERMS}
     from thebus.subscriptions s, thebus.claim(
         s.name, 'thebus', $2, case when $3 then 1 else s.max_concurrency end - $4,
         p_mode => s.mode, p_retries_first => not $3, p_bytes => $5
@@ -77,18 +79,27 @@ class Runner:
 
     async def run(self) -> None:
         while self.calls or self._finished or not self.leaving:
+            await self._linger()
             seen = self._bell.rings
-            try:
-                await self._settle()
-                if await self._claim():
-                    continue
-            except Exception as error:
+            steps = await asyncio.gather(self._settle(), self._claim(), return_exceptions=True)
+            errors = [step for step in steps if isinstance(step, Exception)]
+            for error in errors:
                 if not isinstance(error, BusError):
-                    log.exception("the consumer of %s failed", self._name)
+                    log.error("the consumer of %s failed", self._name, exc_info=error)
+            if errors:
                 await asyncio.sleep(AFTER_ERROR_SECONDS)
-                continue
-            if self.calls or not self.leaving:
+            elif self.calls or not self.leaving:
                 await self._bell.wait(seen, self._pace.seconds_to_wait() or IDLE_SECONDS)
+
+    async def _linger(self) -> None:
+        until = time.monotonic() + LINGER_SECONDS
+        while (
+            0 < self._unsettled() < 4 * len(self.calls) and (left := until - time.monotonic()) > 0
+        ):
+            await self._bell.wait(self._bell.rings, left)
+
+    def _unsettled(self) -> int:
+        return sum(map(len, self._finished.values()))
 
     async def _settle(self) -> None:
         if not self._finished:
@@ -107,27 +118,28 @@ class Runner:
                 self._finished[outcome] += slots
             raise
 
-    async def _claim(self) -> bool:
-        """Start calls in the free slots. Answers whether to try again at once."""
+    async def _claim(self) -> None:
+        """Start calls in the free slots."""
         probe = self._pace.probing
-        # A slot is free only once it is settled, or the database would show too many leased.
-        busy = len(self.calls) + sum(map(len, self._finished.values()))
+        busy = len(self.calls)
         room = self._byte_share() - self._bytes
         if self.leaving or self._turn_until < time.monotonic() or self._pace.seconds_to_wait():
-            return False
+            return
         if busy >= (1 if probe else self._slots) or room <= 0:
-            return False
+            return
 
         lease = new_base()
         rows = await self._db.fetch(CLAIM, self._id, lease, probe, busy, room)
         if not rows:
             self.leaving = True  # it has been deleted
-            return False
-        topic_id, ids, attempts, *settings = rows[0]
+            return
+        topic_id, ids, attempts, state, *settings = rows[0]
         terms = Terms(*settings)
         self._slots = terms.max_concurrency
         if not ids:
-            return False
+            return
+        if state == "more":
+            self._bell.ring()
 
         unstarted = {id_: (Slots(lease, 1 << n, None), attempts[n]) for n, id_ in enumerate(ids)}
         try:
@@ -136,7 +148,7 @@ class Runner:
         finally:
             for slots, _ in unstarted.values():
                 self._finished[RELEASE].append(slots)
-        return True
+                self._bell.ring()
 
     def _start(
         self, terms: Terms, slots: Slots, attempt: int, message: Message, probe: bool
