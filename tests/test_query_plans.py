@@ -43,9 +43,9 @@ CREATE = """
     )
     insert into thebus.subscriptions (
         name, topic_id, queue, since_id, mode, max_attempts, lease_seconds, paused,
-        push_timeout_seconds, created_at
+        push_timeout_seconds, max_concurrency, created_at
     )
-    select name, id, nextval('thebus.queue_numbers'), 0, 'pull', 2, 43200, false, 10, now()
+    select name, id, nextval('thebus.queue_numbers'), 0, 'pull', 2, 43200, false, 10, 32, now()
     from made
 """
 

@@ -7,11 +7,7 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.model.machine import FROZEN_CLOCK, BusMachine
-from thebus.core.access.tokens import Tokens
-from thebus.core.base.database import Database
-from thebus.core.base.wakeups import Wakeups
-from thebus.core.bus.publishing.disk import Disk
-from thebus.core.runtime import Core
+from thebus.core.runtime import Options, opened
 
 SETTINGS = hypothesis.settings(
     max_examples=int(os.environ.get("MODEL_EXAMPLES", 70)),
@@ -28,10 +24,8 @@ SETTINGS = hypothesis.settings(
 async def test_random_histories_keep_the_contract(database_url, sql):
     await sql.execute(FROZEN_CLOCK)
     loop = asyncio.get_running_loop()
-    async with Database(database_url) as db:
-        # No background passes: the machine calls them as steps.
-        wakeups = Wakeups(db)
-        core = Core(db, wakeups, await Tokens.open(db, wakeups, None), Disk(None, 0))
+    # No background passes: the machine calls them as steps.
+    async with opened(Options(database_url)) as core:
 
         @hypothesis.seed(int(os.environ.get("MODEL_SEED", 0)))
         def machine():

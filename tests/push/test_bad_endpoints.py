@@ -85,7 +85,7 @@ async def test_p2_an_outage_under_a_backlog_kills_nothing(rpc, receiver, clock, 
     monkeypatch.setattr(pace, "FIRST_PAUSE_SECONDS", 0.01)
     monkeypatch.setattr(pace, "LONGEST_PAUSE_SECONDS", 0.05)
     hook = await receiver(answering(502))
-    await rpc.subscribe(mode="push", endpoint_url=hook.url, max_attempts=2)
+    await rpc.subscribe(mode="push", endpoint_url=hook.url, max_attempts=2, lease_seconds=3600)
     await rpc.post("/admin/subscriptions/billing/pause")
     for _ in range(100):
         await rpc.publish_batch("orders", numbered(1000))

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 import uvicorn
 import uvloop
 
-from thebus.core.runtime import Core, running
+from thebus.core.runtime import Core, Options, running
 from thebus.rest.app import create_app
 from thebus.rpc.server import STOP_SECONDS, serving
 from thebus.server.logs import start_logging
@@ -47,13 +47,14 @@ async def serve(settings: Settings, url: str, http: socket.socket, ready: Connec
 
 @asynccontextmanager
 async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterator[Core]:
-    async with running(
-        url,
+    options = Options(
+        database_url=url,
         token_key=settings.signing_key,
-        disk=None if settings.database_url else settings.data_folder,
+        data_folder=None if settings.database_url else settings.data_folder,
         min_free_bytes=settings.min_free_bytes,
         ca_file=settings.ca_file,
-    ) as core:
+    )
+    async with running(options) as core:
         config = uvicorn.Config(
             create_app(core),
             http="httptools",

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from thebus.core.access.audit import Audit
@@ -27,14 +28,24 @@ from thebus.core.webhooks.failures import PushFailures
 from thebus.core.webhooks.pusher import Pusher
 
 
+@dataclass(frozen=True, repr=False)  # it holds secrets
+class Options:
+    database_url: str
+    token_key: str | None = None
+    data_folder: Path | None = None
+    """The embedded database's, whose disk is watched."""
+    min_free_bytes: int = 0
+    ca_file: Path | None = None
+
+
 class Core:
     def __init__(
-        self, db: Database, wakeups: Wakeups, tokens: Tokens, disk: Disk, outgoing: Outgoing
+        self, options: Options, db: Database, wakeups: Wakeups, tokens: Tokens, outgoing: Outgoing
     ) -> None:
         self.db = db
         self.wakeups = wakeups
         self.tokens = tokens
-        self.disk = disk
+        self.disk = Disk(options.data_folder, options.min_free_bytes)
         self.audit = Audit(db)
         self.catalog = Catalog(db, wakeups)
         self.history = History(db)
@@ -42,8 +53,8 @@ class Core:
         self.puller = Puller(db, wakeups, tokens, self.settler)
         self.dead_letters = DeadLetters(db, wakeups)
         self.replayer = Replayer(db, wakeups)
-        self.publisher = Publisher(db, wakeups, disk)
-        self.stats = Stats(db, disk)
+        self.publisher = Publisher(db, wakeups, self.disk)
+        self.stats = Stats(db, self.disk)
         self.removal = Removal(db, wakeups)
         self.holders = Holders(db, self.settler)
         self.push_failures = PushFailures(db)
@@ -68,23 +79,21 @@ class Core:
 
 
 @asynccontextmanager
-async def running(
-    url: str,
-    *,
-    token_key: str | None = None,
-    disk: Path | None = None,
-    min_free_bytes: int = 0,
-    ca_file: Path | None = None,
-) -> AsyncIterator[Core]:
-    """A core on a migrated database. `disk` is the embedded database's folder."""
-    async with Database(url) as db, Outgoing(ca_file) as outgoing:
+async def opened(options: Options) -> AsyncIterator[Core]:
+    """A core on a migrated database, doing nothing in the background."""
+    async with Database(options.database_url) as db, Outgoing(options.ca_file) as outgoing:
         wakeups = Wakeups(db)
-        tokens = await Tokens.open(db, wakeups, token_key)
-        core = Core(db, wakeups, tokens, Disk(disk, min_free_bytes), outgoing)
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(repeat(*timed)) for timed in core.passes().items()]
-            yield core
-            for task in tasks:
-                task.cancel()
+        tokens = await Tokens.open(db, wakeups, options.token_key)
+        core = Core(options, db, wakeups, tokens, outgoing)
+        yield core
         await core.consumers.finish()
         await core.puller.finish()
+
+
+@asynccontextmanager
+async def running(options: Options) -> AsyncIterator[Core]:
+    async with opened(options) as core, asyncio.TaskGroup() as group:
+        tasks = [group.create_task(repeat(*timed)) for timed in core.passes().items()]
+        yield core
+        for task in tasks:
+            task.cancel()

@@ -14,8 +14,17 @@ NOW = func.thebus.now(type_=DateTime(timezone=True))
 
 TIME = DateTime(timezone=True)
 KEY = Text(collation="C")
-# `jsonb` would reorder keys and refuse \u0000.
-DOCUMENT = JSON(none_as_null=True)
+
+
+class Document(JSON):
+    """`jsonb` would reorder keys and refuse NUL."""
+
+    def compare_values(self, x: Any, y: Any) -> bool:
+        # To Python, true equals 1, so a change from one to the other would not be saved.
+        return repr(x) == repr(y)
+
+
+DOCUMENT = Document(none_as_null=True)
 
 metadata = MetaData(
     schema=SCHEMA,

@@ -35,4 +35,5 @@ async def subscription_to_change(session: AsyncSession, name: str) -> Subscripti
     await session.exec(select(func.thebus.lock_with_topic(name).is_(None)))
     subscription, topic = await find_subscription(session, name)
     topic.version += 1
+    subscription.revision += 1
     return subscription

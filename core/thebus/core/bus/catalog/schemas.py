@@ -7,6 +7,7 @@ import msgspec
 from pydantic import AfterValidator
 
 from thebus.core.base.errors import InvalidError
+from thebus.core.bus.catalog.filters import decode_exactly
 
 MAX_SCHEMA_BYTES = 256 * 1024
 KEYWORDS = (
@@ -24,7 +25,8 @@ class SchemaMismatchError(InvalidError):
 class PayloadCheck:
     def __init__(self, schema: dict[str, Any] | None = None) -> None:
         self._validator = jsonschema_rs.JsonTextValidator(
-            rules_of(schema or {}, "schema"),
+            # Through text, so that 1e23 is that number and not the nearest float.
+            decode_exactly(msgspec.json.encode(rules_of(schema or {}, "schema"))),
             draft=jsonschema_rs.Draft202012,
             offline=True,
             # This engine never backtracks, so no payload can make a pattern slow.
@@ -33,7 +35,11 @@ class PayloadCheck:
 
     def check(self, payload: bytes) -> None:
         try:
-            self._validator.validate(payload)
+            self._validator.validate(payload.decode())  # given bytes, it would take UTF-16 too
+        except UnicodeDecodeError as error:
+            raise InvalidError(f"not valid JSON: byte {error.start} is not UTF-8") from None
+        except ArithmeticError:
+            raise SchemaMismatchError("the payload has a number too vast for its schema") from None
         except jsonschema_rs.ValidationError as error:
             place = ".".join(map(str, ["payload", *error.instance_path]))
             raise SchemaMismatchError(

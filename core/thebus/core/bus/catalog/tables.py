@@ -58,6 +58,8 @@ class SubscriptionRow(Table, table=True):
     lease_seconds: int = column(Integer)
     retry: dict[str, int] | None = column(DOCUMENT, null=True)
     filter: dict[str, Any] | None = column(DOCUMENT, null=True)
+    # Rises with each change, which ends a consumer's back-off.
+    revision: int = column(Integer, server_default="0")
     paused: bool = column(Boolean, default=False)
     endpoint_url: str | None = column(Text, null=True)
     push_timeout_seconds: int = column(Integer)

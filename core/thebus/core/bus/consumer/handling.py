@@ -15,6 +15,7 @@ class Terms(NamedTuple):
     id: int
     name: str
     topic: str
+    revision: int
     max_concurrency: int
     endpoint_url: str
     push_secret: str
@@ -25,8 +26,8 @@ class Terms(NamedTuple):
 
 # Selects `Terms` from a subscription `s`.
 TERMS = """
-    s.id, s.name, (select name from thebus.topics where id = s.topic_id), s.max_concurrency,
-    s.endpoint_url, s.push_secret, s.push_timeout_seconds, clock_timestamp()
+    s.id, s.name, (select name from thebus.topics where id = s.topic_id), s.revision,
+    s.max_concurrency, s.endpoint_url, s.push_secret, s.push_timeout_seconds, clock_timestamp()
 """
 
 # Given the terms, the attempt and the message. It must answer within the lease.

@@ -53,7 +53,7 @@ class Runner:
         self._handler = handler
         self._byte_share = byte_share
         self._pace = Pace()
-        self._revision: int | None = None
+        self._revision = -1
         self._turn_until = 0.0
         self._slots = MAX_SLOTS
         self._bytes = 0
@@ -62,14 +62,16 @@ class Runner:
         self.leaving = False
 
     def renew(self, until: float, revision: int) -> None:
-        lapsed = self._turn_until < time.monotonic()
+        if self._turn_until < time.monotonic():
+            self._bell.ring()
         self._turn_until = until
-        if revision != self._revision:
+        self._notice(revision)
+
+    def _notice(self, revision: int) -> None:
+        if revision > self._revision:
             # An admin has changed something, perhaps the very thing that was failing.
             self._revision, self._slots = revision, MAX_SLOTS
             self._pace.reset()
-            self._bell.ring()
-        elif lapsed:
             self._bell.ring()
 
     def leave(self) -> None:
@@ -135,6 +137,7 @@ class Runner:
             return
         topic_id, ids, attempts, state, *settings = rows[0]
         terms = Terms(*settings)
+        self._notice(terms.revision)
         self._slots = terms.max_concurrency
         if not ids:
             return

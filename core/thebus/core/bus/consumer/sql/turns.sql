@@ -2,7 +2,7 @@
 --
 -- Each subscription belongs with the live process that hashes lowest for it, which spreads them
 -- evenly and moves few when a process comes or goes. It moves only once the process that had it
--- no longer lists it in `p_running`, or has died. `revision` changes when its settings do.
+-- no longer lists it in `p_running`, or has died.
 create function thebus.take_turns(p_process bigint, p_seconds float8, p_running int[])
 returns table (id int, name text, mode text, revision int) language plpgsql as $$
 #variable_conflict use_column
@@ -33,7 +33,7 @@ begin
     order by 1 on conflict do nothing;
 
     return query
-    select s.id, s.name, s.mode, hashtext(s::text) from thebus.subscriptions s
+    select s.id, s.name, s.mode, s.revision from thebus.subscriptions s
     where s.id = any(array(
         select subscription_id from thebus.turns where process_id = p_process
         intersect select unnest(v_mine)
