@@ -68,6 +68,36 @@ def token(
         typer.echo(asyncio.run(issue_token(settings(data=data), new)))
 
 
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="YAML with topics, subscriptions and kinds.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the difference and change nothing.")
+    ] = False,
+    secrets_file: Annotated[
+        Path | None,
+        typer.Option(
+            help="A JSON file that new push secrets are added to.", envvar="THEBUS_SECRETS_FILE"
+        ),
+    ] = None,
+    data: Data = None,
+) -> None:
+    """Make the server match a file, all or nothing. What the file leaves out stays.
+
+    Calls THEBUS_URL with THEBUS_TOKEN, or else the local server as its admin.
+    """
+    from thebus.cli.apply import apply
+    from thebus.cli.document import MistakeError
+    from thebus.cli.remote import CommandError
+
+    with explained(CommandError):
+        try:
+            apply(file, data, dry_run, secrets_file)
+        except MistakeError as mistakes:
+            typer.echo(mistakes, err=True)
+            raise typer.Exit(1) from None
+
+
 def settings(**options: Any) -> "Settings":
     from thebus.server.settings import Settings
 
@@ -75,7 +105,7 @@ def settings(**options: Any) -> "Settings":
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(*also: type[Exception]) -> Iterator[None]:
     """Turn what the operator can mend into one line, with no traceback."""
     from pydantic import ValidationError
 
@@ -83,9 +113,10 @@ def explained() -> Iterator[None]:
     from thebus.core.base.models import invalid
     from thebus.server.settings import StartError
 
+    mendable: tuple[type[Exception], ...] = (StartError, BusError, ValidationError, OSError, *also)
     try:
         yield
-    except (StartError, BusError, ValidationError, OSError) as error:
+    except mendable as error:
         cause = invalid(error) if isinstance(error, ValidationError) else error
         typer.echo(f"thebus: {cause}", err=True)
         raise typer.Exit(1) from None
