@@ -11,6 +11,7 @@ import uvloop
 
 from tests.support.clients import GrpcBus, RestBus
 from tests.support.database import Clock, create_template, url_for
+from tests.support.notifying import Notifier
 from tests.support.servers import in_process, reachable_folder, serve_process
 from thebus.server.binaries import postgres_binaries
 from thebus.server.postgres import EmbeddedPostgres
@@ -78,16 +79,22 @@ def clock(sql):
 
 
 @pytest.fixture
-async def node(database_url):
+def settings():
+    """More settings for `node` and `other_node`. Override it to give some."""
+    return {}
+
+
+@pytest.fixture
+async def node(database_url, settings):
     """A server on this test's event loop."""
-    async with in_process(database_url) as node:
+    async with in_process(database_url, **settings) as node:
         yield node
 
 
 @pytest.fixture
-async def other_node(database_url):
+async def other_node(database_url, settings):
     """A second server on the same database, as a real `thebus serve` process."""
-    async with serve_process(database_url=database_url) as node:
+    async with serve_process(database_url=database_url, **settings) as node:
         yield node
 
 
@@ -97,7 +104,7 @@ async def connect():
     async with AsyncExitStack() as stack:
 
         def connect(node, interface="rest", token=None):
-            client = {"rest": RestBus, "grpc": GrpcBus}[interface](node, token or node.token)
+            client = {"rest": RestBus, "grpc": GrpcBus, "notifier": Notifier}[interface](node, token or node.token)
             stack.push_async_callback(client.close)
             return client
 
@@ -112,6 +119,11 @@ async def rest(node, connect):
 @pytest.fixture
 async def rpc(node, connect):
     return connect(node, "grpc")
+
+
+@pytest.fixture
+async def notifier(node, connect):
+    return connect(node, "notifier")
 
 
 @pytest.fixture(params=["rest", "grpc"])

@@ -7,7 +7,8 @@ import hypothesis
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.model.machine import FROZEN_CLOCK, BusMachine
-from thebus.core.runtime import Options, opened
+from thebus.core.options import Options
+from thebus.core.runtime import opened
 
 SETTINGS = hypothesis.settings(
     max_examples=int(os.environ.get("MODEL_EXAMPLES", 70)),

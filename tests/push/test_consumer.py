@@ -12,7 +12,7 @@ async def test_a_handler_can_finish_retry_bury_or_hold(node, rest, clock, monkey
         b'"done"': DONE,
         b'"retry"': retry("later"),
         b'"dead"': dead("never"),
-        b'"hold"': hold(3),
+        b'"hold"': hold(3, "down"),
     }
 
     async def handler(terms, attempt, message):

@@ -17,6 +17,7 @@ STATUSES = {
     grpc.StatusCode.UNAUTHENTICATED: 401,
     grpc.StatusCode.PERMISSION_DENIED: 403,
     grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.FAILED_PRECONDITION: 422,
     grpc.StatusCode.UNAVAILABLE: 503,
 }
 
@@ -24,9 +25,10 @@ STATUSES = {
 class RefusedError(Exception):
     """An error answer, with gRPC's codes given as HTTP's."""
 
-    def __init__(self, status, message):
-        super().__init__(f"{status}: {message}")
-        self.status, self.message = status, message
+    def __init__(self, status, message, body=None):
+        details = body["details"] if body and "code" in body else ""
+        super().__init__(f"{status}: {message} {details}".strip())
+        self.status, self.message, self.body = status, message, body
 
 
 @dataclass
@@ -87,7 +89,8 @@ class RestBus:
     async def request(self, method, path, **options):
         response = await self.http.request(method, path, **options)
         if response.is_error:
-            raise RefusedError(response.status_code, response.json()["message"])
+            body = response.json()
+            raise RefusedError(response.status_code, body["message"], body)
         return response
 
     async def get(self, path, **query):

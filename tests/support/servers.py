@@ -41,9 +41,11 @@ def free_port():
 
 
 @asynccontextmanager
-async def in_process(database_url):
+async def in_process(database_url, **more):
     http = socket.create_server(("127.0.0.1", 0))
-    settings = Settings(database_url=database_url, grpc_port=free_port())
+    settings = Settings(
+        database_url=database_url, http_port=http.getsockname()[1], grpc_port=free_port(), **more
+    )
     started, stop = asyncio.Future(), asyncio.Event()
 
     # In a task of its own, because pytest enters and leaves a fixture in different tasks.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import AfterValidator, Field, FilePath, SecretStr
+from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -42,6 +42,12 @@ class Settings(BaseSettings):
     postgres_bin: Path | None = None
     ca_file: Annotated[FilePath, AfterValidator(check_certificates)] | None = None
     min_free_bytes: Annotated[int, Field(ge=0)] = 2**30
+    smtp_url: SecretStr | None = None
+    mail_from: str | None = None
+    public_url: HttpUrl | None = None
+    allowed_origins: str = ""
+    default_locale: str = "ru"
+    notification_days: Annotated[int, Field(ge=1, le=36500)] = 90
 
     @property
     def data_folder(self) -> Path:

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 
 from thebus.core.migrations.apply import migrate
 from thebus.server.logs import start_logging
+from thebus.server.options import options_of
 from thebus.server.settings import Settings, StartError
 from thebus.server.storage import embedded, prepare_embedded
 
@@ -82,6 +83,8 @@ def serve(settings: Settings, announce: Callable[[Settings], None]) -> None:
             ports = {"http_port": http.getsockname()[1], "grpc_port": grpc.getsockname()[1]}
         settings = settings.model_copy(update=ports)
 
+        options_of(settings, "")  # a mistake should stop us here, and not each worker
+
         postgres = None
         if settings.database_url:
             url = settings.database_url.get_secret_value()
@@ -90,6 +93,10 @@ def serve(settings: Settings, announce: Callable[[Settings], None]) -> None:
             postgres = stack.enter_context(embedded(settings))
             url = postgres.url
             asyncio.run(prepare_embedded(url, settings, settings.data_folder / "admin.token"))
+            # For the client commands.
+            local = settings.address(settings.http_port).replace("0.0.0.0", "127.0.0.1")
+            (settings.data_folder / "server.url").write_text(f"http://{local}\n")
+            stack.callback((settings.data_folder / "server.url").unlink, missing_ok=True)
         else:
             raise StartError(
                 "off loopback, say where the messages live: --data with a folder on a disk that "

@@ -13,10 +13,11 @@ from multiprocessing.connection import Connection
 import uvicorn
 import uvloop
 
-from thebus.core.runtime import Core, Options, running
+from thebus.core.runtime import Core, running
 from thebus.rest.app import create_app
 from thebus.rpc.server import STOP_SECONDS, serving
 from thebus.server.logs import start_logging
+from thebus.server.options import options_of
 from thebus.server.settings import Settings
 
 
@@ -47,16 +48,9 @@ async def serve(settings: Settings, url: str, http: socket.socket, ready: Connec
 
 @asynccontextmanager
 async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterator[Core]:
-    options = Options(
-        database_url=url,
-        token_key=settings.signing_key,
-        data_folder=None if settings.database_url else settings.data_folder,
-        min_free_bytes=settings.min_free_bytes,
-        ca_file=settings.ca_file,
-    )
-    async with running(options) as core:
+    async with running(options_of(settings, url)) as core:
         config = uvicorn.Config(
-            create_app(core),
+            create_app(core, settings.allowed_origins.replace(",", " ").split()),
             http="httptools",
             ws="none",
             lifespan="off",

@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from thebus.core.access.audit import Audit
 from thebus.core.access.tokens import Tokens
+from thebus.core.apply.applier import Applier
 from thebus.core.base.database import Database
 from thebus.core.base.outgoing import Outgoing
 from thebus.core.base.passes import Pass, alone, repeat
@@ -24,23 +23,23 @@ from thebus.core.bus.publishing.publisher import Publisher
 from thebus.core.bus.stats.reports import Stats
 from thebus.core.bus.upkeep.holders import Holders
 from thebus.core.bus.upkeep.removal import Removal
+from thebus.core.notifications.channels.adapter import Adapter
+from thebus.core.notifications.channels.email import Mailer
+from thebus.core.notifications.service import Notifications
+from thebus.core.options import Options
 from thebus.core.webhooks.failures import PushFailures
 from thebus.core.webhooks.pusher import Pusher
 
 
-@dataclass(frozen=True, repr=False)  # it holds secrets
-class Options:
-    database_url: str
-    token_key: str | None = None
-    data_folder: Path | None = None
-    """The embedded database's, whose disk is watched."""
-    min_free_bytes: int = 0
-    ca_file: Path | None = None
-
-
 class Core:
     def __init__(
-        self, options: Options, db: Database, wakeups: Wakeups, tokens: Tokens, outgoing: Outgoing
+        self,
+        options: Options,
+        db: Database,
+        wakeups: Wakeups,
+        tokens: Tokens,
+        outgoing: Outgoing,
+        adapters: dict[str, Adapter],
     ) -> None:
         self.db = db
         self.wakeups = wakeups
@@ -59,7 +58,15 @@ class Core:
         self.holders = Holders(db, self.settler)
         self.push_failures = PushFailures(db)
         self.pusher = Pusher(db, outgoing, self.push_failures)
-        self.consumers = Consumers(db, wakeups, self.settler, {"push": self.pusher.push})
+        self.notifications = Notifications(
+            *(db, wakeups, tokens, self.disk, adapters),
+            default_locale=options.default_locale,
+            public_url=options.public_url,
+            kept_days=options.notification_days,
+        )
+        self.applier = Applier(db, options.default_locale)
+        handlers = {"push": self.pusher.push, **self.notifications.handlers()}
+        self.consumers = Consumers(db, wakeups, self.settler, handlers)
 
     def passes(self) -> dict[Pass, float]:
         """Each with its pause in seconds. An idle process makes under ten queries a second."""
@@ -75,16 +82,24 @@ class Core:
             alone(self.db, "thebus.apply_retention"): 3,
             alone(self.db, "thebus.forget_access"): 600,
             alone(self.db, "thebus.forget_push_failures"): 600,
+            **self.notifications.passes(),
         }
 
 
 @asynccontextmanager
 async def opened(options: Options) -> AsyncIterator[Core]:
     """A core on a migrated database, doing nothing in the background."""
-    async with Database(options.database_url) as db, Outgoing(options.ca_file) as outgoing:
+    async with AsyncExitStack() as stack:
+        db = await stack.enter_async_context(Database(options.database_url))
+        outgoing = await stack.enter_async_context(Outgoing(options.ca_file))
+        adapters: dict[str, Adapter] = {}
+        if options.smtp_url:
+            mailer = Mailer(options.smtp_url, options.mail_from, options.ca_file)
+            stack.push_async_callback(mailer.close)
+            adapters["Email"] = mailer.send
         wakeups = Wakeups(db)
         tokens = await Tokens.open(db, wakeups, options.token_key)
-        core = Core(options, db, wakeups, tokens, outgoing)
+        core = Core(options, db, wakeups, tokens, outgoing, adapters)
         yield core
         await core.consumers.finish()
         await core.puller.finish()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -12,9 +13,12 @@ from thebus.core.base.passes import repeat
 from thebus.core.runtime import Core
 from thebus.rpc.bus import BusService
 from thebus.rpc.calls import service_handler
-from thebus.v1 import bus_pb2
+from thebus.rpc.notifications import enqueue
+from thebus.v1 import bus_pb2, notifications_pb2
 
-SERVICE = bus_pb2.DESCRIPTOR.services_by_name["BusService"]
+BUS = bus_pb2.DESCRIPTOR.services_by_name["BusService"]
+NOTIFICATIONS = notifications_pb2.DESCRIPTOR.services_by_name["NotificationService"]
+NAMES = [BUS.full_name, NOTIFICATIONS.full_name]
 STOP_SECONDS = 5
 OPTIONS = [
     # Above our own limit, so that a batch a little too large is told why.
@@ -29,18 +33,21 @@ OPTIONS = [
 
 @asynccontextmanager
 async def serving(core: Core, address: str) -> AsyncIterator[None]:
-    handler = service_handler(SERVICE, BusService(core).methods(), core.tokens)
-    server = grpc.aio.server(handlers=[handler], options=OPTIONS)
+    handlers = [
+        service_handler(BUS, BusService(core).methods(), core.tokens),
+        service_handler(NOTIFICATIONS, {"Enqueue": partial(enqueue, core)}, core.tokens),
+    ]
+    server = grpc.aio.server(handlers=handlers, options=OPTIONS)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
-        [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+        [*NAMES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
 
     async def report_health() -> None:
         states = health_pb2.HealthCheckResponse
         state = states.SERVING if await core.db.answers() else states.NOT_SERVING
-        for name in (health.OVERALL_HEALTH, SERVICE.full_name):
+        for name in (health.OVERALL_HEALTH, *NAMES):
             await checks.set(name, state)
 
     await report_health()

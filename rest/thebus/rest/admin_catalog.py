@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
+from thebus.core.apply.document import Applied, Declared
 from thebus.core.base.errors import ConflictError
 from thebus.core.base.models import Id, Input
 from thebus.core.bus.catalog.models import (
@@ -39,6 +40,19 @@ class SetFilter(Input):
 class CreatedSubscription(Subscription):
     push_secret: str | None = None
     """For push; shown only here."""
+
+
+@router.post("/admin/apply")
+async def apply(
+    core: TheCore,
+    caller: TheCaller,
+    body: Declared,
+    dry_run: Annotated[
+        bool, Query(alias="dryRun", description="Only show the difference.")
+    ] = False,
+) -> Applied:
+    """Make topics, subscriptions, kinds and templates match the document: all of it, or none."""
+    return await core.applier.apply(caller, body, dry_run)
 
 
 @router.post("/admin/topics", status_code=201, responses=CONFLICT)

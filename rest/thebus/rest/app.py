@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from fastapi import FastAPI, Response
@@ -11,24 +12,29 @@ from thebus.rest import (
     admin_access,
     admin_catalog,
     consuming,
+    enqueueing,
+    inbox,
     openapi,
     publishing,
     push,
+    recipients,
     service,
     subscriptions,
     topics,
+    unsubscribe,
 )
 from thebus.rest.errors import handle_errors
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS = (
-    *(publishing.router, consuming.router, topics.router, subscriptions.router),
+    *(publishing.router, consuming.router, enqueueing.bare_router, enqueueing.router),
+    *(inbox.stream_router, inbox.router, recipients.router, unsubscribe.router),
+    *(topics.router, subscriptions.router),
     *(admin_catalog.router, admin_access.router, push.router, service.router, service.open_router),
 )
 
 
-def create_app(core: Core | None) -> FastAPI:
-    """Without a core, it can only describe itself."""
+def create_app(core: Core, allowed_origins: Sequence[str]) -> FastAPI:
     app = FastAPIOffline(
         title="TheBus",
         docs_url="/thebus/docs",
@@ -40,6 +46,7 @@ def create_app(core: Core | None) -> FastAPI:
     )
     app.state.core = core
     handle_errors(app)
+    app.add_middleware(inbox.BrowserAccess, origins=allowed_origins)
     app.router.routes[:0] = [route for router in ROUTERS for route in router.routes]
     app.openapi = cache(lambda: openapi.document(app))  # type: ignore[method-assign]
     spec = cache(lambda: openapi.as_yaml(app.openapi()))

@@ -28,6 +28,10 @@ def document(app: FastAPI) -> dict[str, Any]:
         servers=[{"url": API}],
         separate_input_output_schemas=False,
     )
+    for path, item in spec["paths"].items():
+        if not path.startswith(API):
+            for operation in item.values():
+                operation["servers"] = [{"url": "/"}]
     spec["paths"] = {path.removeprefix(API): item for path, item in spec["paths"].items()}
     spec["security"] = [{"bearer": []}]
     components = spec["components"]
@@ -38,11 +42,12 @@ def document(app: FastAPI) -> dict[str, Any]:
         wire.BODIES, ref_template=wire.REFERENCE
     )[1]
 
-    # FastAPI promises a 422, which we never send.
+    # FastAPI promises a 422 of its own, which we never send.
     del components["schemas"]["HTTPValidationError"], components["schemas"]["ValidationError"]
     for item in spec["paths"].values():
         for operation in item.values():
-            operation["responses"].pop("422", None)
+            if "HTTPValidationError" in str(operation["responses"].get("422")):
+                del operation["responses"]["422"]
     return spec
 
 

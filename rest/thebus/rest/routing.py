@@ -15,7 +15,7 @@ from thebus.core.access.scopes import Caller
 from thebus.core.base import errors
 from thebus.core.bus.catalog.schemas import ANY_JSON
 from thebus.core.runtime import Core
-from thebus.rest.errors import documented
+from thebus.rest.errors import Error, NotificationError, documented
 
 API = "/thebus/api/v1"
 MAX_BODY_BYTES = 2**20
@@ -74,9 +74,10 @@ class JsonRequest(Request):
 
 
 class Route(APIRoute):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        options["response_model_exclude_none"] = True  # the contract leaves out what is absent
-        super().__init__(*arguments, **options)
+    def __init__(self, path: str, *arguments: Any, **options: Any) -> None:
+        # The bus's contract leaves out what is absent. That of notifications says null.
+        options["response_model_exclude_none"] = path.startswith(API)
+        super().__init__(path, *arguments, **options)
 
     def get_route_handler(self) -> Handler:
         declared = super().get_route_handler()
@@ -111,10 +112,10 @@ TheCore = Annotated[Core, Depends(current_core)]
 TheCaller = Annotated[Caller, Depends(current_caller)]
 
 
-def router(tag: str, route_class: type[APIRoute] = Route) -> APIRouter:
+def router(tag: str, route_class: type[APIRoute] = Route, prefix: str = API) -> APIRouter:
     """Routes that need a token."""
     return APIRouter(
-        prefix=API,
+        prefix=prefix,
         tags=[tag],
         route_class=route_class,
         generate_unique_id_function=lambda route: route.name,
@@ -124,5 +125,6 @@ def router(tag: str, route_class: type[APIRoute] = Route) -> APIRouter:
             errors.ForbiddenError,
             errors.NotFoundError,
             errors.UnavailableError,
+            form=Error if prefix == API else NotificationError,
         ),
     )

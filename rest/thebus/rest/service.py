@@ -10,7 +10,8 @@ from fastapi import APIRouter, Query, Response
 from thebus.core.base.errors import UnavailableError
 from thebus.core.base.models import Model
 from thebus.core.bus.stats.models import Metrics
-from thebus.core.bus.stats.prometheus import as_prometheus
+from thebus.core.bus.stats.prometheus import as_prometheus, bus_gauges, gauges
+from thebus.core.notifications.records.metrics import ChannelMetrics
 from thebus.rest import routing
 from thebus.rest.errors import documented
 from thebus.rest.routing import TheCaller, TheCore
@@ -33,6 +34,10 @@ class Health(Model):
     """When this copy of the program was written to disk."""
 
 
+class AllMetrics(Metrics):
+    channels: list[ChannelMetrics]
+
+
 @open_router.get("/health", openapi_extra=NO_TOKEN)
 async def health(core: TheCore) -> Health:
     """Always 200, for liveness probes."""
@@ -51,16 +56,22 @@ async def ready(core: TheCore) -> Health:
 
 @router.get(
     "/metrics",
-    response_model=Metrics,
+    response_model=AllMetrics,
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
 async def metrics(
     core: TheCore,
     caller: TheCaller,
     form: Annotated[Literal["json", "prometheus"], Query(alias="format")] = "json",
-) -> Metrics | Response:
+) -> AllMetrics | Response:
     """Watch `oldestReadySeconds` rather than the backlog. Needs `metrics` or `read`."""
     found = await core.stats.metrics(caller)
-    if form == "prometheus":
-        return Response(as_prometheus(found), media_type="text/plain; version=0.0.4")
-    return found
+    channels = await core.notifications.metrics(caller)
+    if form == "json":
+        return AllMetrics(**dict(found), channels=channels)
+    text = as_prometheus(
+        bus_gauges(found),
+        gauges("channel", ChannelMetrics, channels, ["channel"]),
+        core.notifications.enqueuer.registry.collect(),
+    )
+    return Response(text, media_type="text/plain; version=0.0.4")

@@ -3,16 +3,23 @@
 import math
 from dataclasses import dataclass
 from typing import Annotated
+from uuid import UUID
 
 from pydantic import AfterValidator
 
 from thebus.core.base.errors import ForbiddenError, NotFoundError
-from thebus.core.base.names import RESERVED, is_name
+from thebus.core.base.names import BUILT_IN_TOPICS, RESERVED, is_name
 
 ADMIN = "admin"
 READ = "read"
 METRICS = "metrics"
-PLAIN = (ADMIN, READ, METRICS, "notifications.enqueue", "notifications.recipients")
+ENQUEUE = "notifications.enqueue"
+RECIPIENTS = "notifications.recipients"
+PLAIN = (ADMIN, READ, METRICS, ENQUEUE, RECIPIENTS)
+# A person's own token has only this, and their id as its service. No admin can issue it.
+PERSON = "person"
+# They hold personal data, so a wildcard must at least name their prefix.
+GUARDED = tuple(f"pub:{topic}" for topic in BUILT_IN_TOPICS)
 
 
 def check_scope(scope: str) -> str:
@@ -41,7 +48,14 @@ class Caller:
         if ADMIN in self.scopes or not self.scopes.isdisjoint(wanted):
             return True
         prefixes = tuple(scope[:-1] for scope in self.scopes if scope.endswith("*"))
-        return any(scope.startswith(prefixes) for scope in wanted)
+        named = tuple(prefix for prefix in prefixes if prefix.startswith("pub:pin"))
+        return any(scope.startswith(named if scope in GUARDED else prefixes) for scope in wanted)
+
+    def recipient(self) -> UUID:
+        """The person whose own token this is."""
+        if PERSON not in self.scopes:
+            raise ForbiddenError("this needs a recipient's own token")
+        return UUID(self.service)
 
     def require(self, *wanted: str) -> None:
         if not self.has(*wanted):
@@ -50,14 +64,15 @@ class Caller:
             )
 
     def require_on_topic(self, name: str, *wanted: str) -> None:
-        self._require_on("topic", name, wanted)
+        self._require_on("topic", name, wanted, mending=False)
 
-    def require_on_subscription(self, name: str, *wanted: str) -> None:
-        self._require_on("subscription", name, wanted)
+    def require_on_subscription(self, name: str, *wanted: str, mending: bool = False) -> None:
+        """`mending` marks what an admin may also do to the bus's own subscriptions."""
+        self._require_on("subscription", name, wanted, mending)
 
-    def _require_on(self, kind: str, name: str, wanted: tuple[str, ...]) -> None:
+    def _require_on(self, kind: str, name: str, wanted: tuple[str, ...], mending: bool) -> None:
         self.require(*wanted)
         if not is_name(name):
             raise NotFoundError(f"there is no {kind} {name!r}")
-        if name.startswith(RESERVED):
+        if name.startswith(RESERVED) and not (mending and self.has(ADMIN)):
             raise ForbiddenError(f"the {kind} {name} is the bus's own")

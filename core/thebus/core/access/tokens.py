@@ -4,8 +4,8 @@ import secrets
 import time
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Annotated, Self
-from uuid import uuid4
+from typing import Annotated, Any, Self
+from uuid import UUID, uuid4
 
 import jwt
 from pydantic import Field
@@ -13,10 +13,10 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, select
 
 from thebus.core.access import audit
-from thebus.core.access.scopes import ADMIN, READ, Caller, Scope
+from thebus.core.access.scopes import ADMIN, PERSON, READ, Caller, Scope
 from thebus.core.access.tables import RevocationRow, SigningKeyRow, TokenRow
 from thebus.core.base.database import Database
-from thebus.core.base.errors import InvalidError, UnauthenticatedError
+from thebus.core.base.errors import InvalidError, NotFoundError, UnauthenticatedError
 from thebus.core.base.models import Input, Model, Reason
 from thebus.core.base.names import Name
 from thebus.core.base.tables import NOW
@@ -25,6 +25,7 @@ from thebus.core.base.wakeups import Wakeups
 ALGORITHM = "HS256"
 # gRPC starts to refuse metadata at 8 KiB.
 MAX_TOKEN = 7000
+RECIPIENT_SECONDS = 3600
 
 
 class NewToken(Input):
@@ -43,6 +44,12 @@ class IssuedToken(Model):
     jti: str
     """The id by which to revoke it."""
     expires_in_days: int
+
+
+class RecipientToken(Model):
+    token: str
+    """Opens only `/api/me`, for this one person."""
+    expires_in_seconds: int = RECIPIENT_SECONDS
 
 
 class TokenInfo(Model):
@@ -135,6 +142,23 @@ class Tokens:
             session.add(row)
             audit.record(session, caller, "token.issue", row.jti, new.model_dump())
         return IssuedToken(service=new.service, token=token, jti=row.jti, expires_in_days=new.days)
+
+    async def for_recipient(self, person: UUID) -> RecipientToken:
+        """Short-lived, and so not recorded."""
+        now = await self._db.value("select thebus.now()")
+        claims = {"sub": str(person), "scopes": [PERSON], "jti": str(uuid4())}
+        expiry = {"exp": now + timedelta(seconds=RECIPIENT_SECONDS)}
+        return RecipientToken(token=jwt.encode(claims | expiry, self._key, ALGORITHM))
+
+    def seal(self, purpose: str, claims: dict[str, str]) -> str:
+        """Signed text for a link. It never expires, and is no use as a token."""
+        return jwt.encode(claims | {"aud": purpose}, self._key, ALGORITHM)
+
+    def unseal(self, purpose: str, text: str) -> dict[str, Any]:
+        try:
+            return jwt.decode(text, self._key, algorithms=[ALGORITHM], audience=purpose)
+        except jwt.InvalidTokenError:
+            raise NotFoundError("this link is incomplete, or not one of ours") from None
 
     async def revoke(self, caller: Caller, revocation: Revocation) -> Revoked:
         caller.require(ADMIN)

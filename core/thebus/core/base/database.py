@@ -14,9 +14,9 @@ from sqlmodel.ext.asyncio.session import AsyncSession
 
 from thebus.core.base.errors import (
     BusError,
-    ConflictError,
     InvalidError,
     NotFoundError,
+    OutdatedError,
     UnavailableError,
 )
 
@@ -45,7 +45,7 @@ PINNED_PLANS = """
 """
 
 # The codes that our SQL functions raise.
-RAISED = {"TB400": InvalidError, "TB404": NotFoundError, "TB409": ConflictError}
+RAISED = {"TB400": InvalidError, "TB404": NotFoundError, "TB412": OutdatedError}
 
 # Connection, read-only or rolled-back transaction, resources, lock timeout, shutdown, I/O.
 PASSING_SQLSTATES = ("08", "25", "40", "53", "55", "57", "58")

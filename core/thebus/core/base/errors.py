@@ -1,14 +1,35 @@
 """What can go wrong, in words for the caller. Each transport maps these to its own codes."""
 
+from collections.abc import Sequence
+from typing import Self
+
 MAX_MESSAGE = 1000
+MAX_CAUSES = 50
+
+
+def shortened(text: str) -> str:
+    """Messages quote the caller's input, and must fit in a gRPC trailer."""
+    if len(text) <= MAX_MESSAGE:
+        return text
+    return f"{text[: MAX_MESSAGE // 2]} … {text[-MAX_MESSAGE // 2 :]}"
 
 
 class BusError(Exception):
     def __init__(self, message: str) -> None:
-        # Messages quote the caller's input, and must fit in a gRPC trailer.
-        if len(message) > MAX_MESSAGE:
-            message = f"{message[: MAX_MESSAGE // 2]} … {message[-MAX_MESSAGE // 2 :]}"
-        super().__init__(message)
+        super().__init__(shortened(message))
+        # Each field at fault, as a dotted path, with its cause.
+        self.causes: list[tuple[str, str]] = []
+
+    @classmethod
+    def of(cls, field: str, cause: str) -> Self:
+        return cls.of_all([(field, cause)])
+
+    @classmethod
+    def of_all(cls, causes: Sequence[tuple[str, str]]) -> Self:
+        causes = [(shortened(field), shortened(cause)) for field, cause in causes[:MAX_CAUSES]]
+        error = cls("; ".join(f"{field}: {cause}" if field else cause for field, cause in causes))
+        error.causes = causes
+        return error
 
 
 class InvalidError(BusError):
@@ -37,3 +58,11 @@ class ConflictError(BusError):
 
 class UnavailableError(BusError):
     """The same call may succeed shortly."""
+
+
+class TemplateMissingError(BusError):
+    """The kind has no active template for the request."""
+
+
+class OutdatedError(BusError):
+    """A topic changed since it was cached. It never reaches a caller."""

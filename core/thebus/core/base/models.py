@@ -1,5 +1,6 @@
 """The base of everything that callers send or see, and the field types that recur."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -41,7 +42,8 @@ class Input(Model):
         if not isinstance(given, dict):
             return given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
-        if given and not given.keys() & {*fields, *cls.model_fields}:
+        lenient = cls.model_config.get("extra") != "forbid"
+        if lenient and given and not given.keys() & {*fields, *cls.model_fields}:
             # A typo such as {"id": [17]} must not read as "no ids, so all of them".
             raise ValueError(f"none of its fields is known; expected {', '.join(fields)}")
         fields |= cls.model_fields
@@ -55,17 +57,24 @@ REMOVABLE = object()
 
 def invalid(errors: Any) -> InvalidError:
     """Pydantic's errors as one sentence that names each field."""
-    causes = []
-    for error in errors.errors() if isinstance(errors, ValidationError) else errors:
-        place = ".".join(map(str, error["loc"]))
-        cause = error["msg"].removeprefix("Value error, ")
-        causes.append(f"{place}: {cause}" if place else cause)
-    return InvalidError("; ".join(causes))
+    causes = errors.errors() if isinstance(errors, ValidationError) else errors
+    return InvalidError.of_all(
+        [
+            (".".join(map(str, cause["loc"])), cause["msg"].removeprefix("Value error, "))
+            for cause in causes
+        ]
+    )
 
 
 def storable(text: str) -> str:
     """Free text as PostgreSQL can keep it. A long or odd reason must not fail its call."""
     return text[:MAX_REASON].replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def check_line(text: str) -> str:
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
+        raise ValueError("it must be one line, with no control characters")
+    return text
 
 
 def parse_time(given: object) -> object:
@@ -83,6 +92,7 @@ def clamp(number: int, least: int, most: int) -> int:
 
 
 Reason = Annotated[str, AfterValidator(storable)]
+Line = Annotated[str, Field(max_length=200), AfterValidator(check_line)]
 Time = Annotated[datetime, BeforeValidator(parse_time)]
 Id = Annotated[
     int,

@@ -8,6 +8,9 @@ from pydantic import AfterValidator
 
 MAX_NAME = 200
 RESERVED = "thebus."
+IDENTITY_TOPIC = "pin.identity.users.v1"
+OUTCOMES_TOPIC = "pin.notifications.dispatched.v1"
+BUILT_IN_TOPICS = (IDENTITY_TOPIC, OUTCOMES_TOPIC)
 RULE = f"1 to {MAX_NAME} letters, digits, '.', '_' or '-'"
 
 

@@ -19,9 +19,10 @@ KEYS_BYTES = 7000
 
 
 class Bell:
-    """Wakes one waiter a ring, so that a message does not stir a thousand consumers."""
+    """Unless told otherwise it wakes one waiter a ring, so that a message stirs one consumer."""
 
-    def __init__(self) -> None:
+    def __init__(self, wakes_all: bool) -> None:
+        self.wakes_all = wakes_all
         self.rings = 0
         self.waiters: dict[asyncio.Future[None], None] = {}
 
@@ -32,7 +33,8 @@ class Bell:
             del self.waiters[waiter]
             if not waiter.done():
                 waiter.set_result(None)
-                return
+                if not self.wakes_all:
+                    return
 
     async def wait(self, seen: int, seconds: float) -> None:
         """Wait for a ring, unless one has come since `rings` was `seen`."""
@@ -57,9 +59,9 @@ class Wakeups:
         self._unsent: set[str] = set()
         self._to_send = asyncio.Event()
 
-    def bell(self, key: str) -> Bell:
+    def bell(self, key: str, *, wakes_all: bool = False) -> Bell:
         """The bell for a key. It exists for as long as someone holds it."""
-        return self._bells.setdefault(key, Bell())
+        return self._bells.setdefault(key, Bell(wakes_all))
 
     def awaited(self) -> list[str]:
         return [key for key, bell in self._bells.items() if bell.waiters]

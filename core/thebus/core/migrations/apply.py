@@ -14,6 +14,7 @@ CORE = Path(__file__).parents[1]
 FEATURES = (
     *("base", "access", "bus/catalog", "bus/messages", "bus/deliveries"),
     *("bus/publishing", "bus/consumer", "bus/stats", "bus/upkeep", "webhooks"),
+    *("notifications/recipients", "notifications/records", "notifications/enqueue"),
 )
 
 DROP_FUNCTIONS = """

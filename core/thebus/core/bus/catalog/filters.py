@@ -40,12 +40,12 @@ class Subject:
         self._payload = payload
         self._levels: dict[Path, Any] = {}
 
-    def at(self, path: Path) -> Hashable:
+    def value(self, path: Path) -> Any:
         if path[0] == "headers":
             return self._headers.get(path[1], MISSING)
         # A number too vast to decode equals nothing that a filter can hold.
         with suppress(LookupError, msgspec.ValidationError, ArithmeticError):
-            return comparable(decode_exactly(self._text(path)))
+            return decode_exactly(self._text(path))
         return MISSING
 
     def _text(self, path: Path) -> Any:
@@ -67,7 +67,7 @@ class Filter:
         ]
 
     def accepts(self, subject: Subject) -> bool:
-        return all(subject.at(path) in wanted for path, wanted in self._conditions)
+        return all(comparable(subject.value(path)) in wanted for path, wanted in self._conditions)
 
 
 def parse_path(text: str) -> Path:

@@ -1,14 +1,19 @@
 """Finds topics and subscriptions within a transaction."""
 
+from typing import Any
+
 from sqlmodel import func, select
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from thebus.core.base.errors import NotFoundError
 from thebus.core.bus.catalog.tables import SubscriptionRow, TopicRow
 
+# A row that the session read before its lock may have changed since.
+AFRESH: dict[str, Any] = {"populate_existing": True}
+
 
 async def find_topic(session: AsyncSession, name: str, *, lock: bool = False) -> TopicRow:
-    query = select(TopicRow).where(TopicRow.name == name)
+    query = select(TopicRow).where(TopicRow.name == name).execution_options(**AFRESH)
     topic = (await session.exec(query.with_for_update(key_share=True) if lock else query)).first()
     if topic is None:
         raise NotFoundError(f"there is no topic {name!r}")
@@ -17,7 +22,7 @@ async def find_topic(session: AsyncSession, name: str, *, lock: bool = False) ->
 
 async def find_subscription(session: AsyncSession, name: str) -> tuple[SubscriptionRow, TopicRow]:
     query = select(SubscriptionRow, TopicRow).join(TopicRow).where(SubscriptionRow.name == name)
-    found = (await session.exec(query)).first()
+    found = (await session.exec(query.execution_options(**AFRESH))).first()
     if found is None:
         raise NotFoundError(f"there is no subscription {name!r}")
     return found

@@ -1,12 +1,13 @@
 """Checks payloads: that they are JSON, and that they fit their topic's schema."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 import jsonschema_rs
 import msgspec
 from pydantic import AfterValidator
 
-from thebus.core.base.errors import InvalidError
+from thebus.core.base.errors import MAX_CAUSES, InvalidError
 from thebus.core.bus.catalog.filters import decode_exactly
 
 MAX_SCHEMA_BYTES = 256 * 1024
@@ -49,6 +50,21 @@ class PayloadCheck:
             cause = str(error).removeprefix("Invalid JSON: ")
             cause = cause.replace("recursion limit exceeded", "more than 127 levels of nesting")
             raise InvalidError(f"not valid JSON: {cause if payload else 'it is empty'}") from None
+
+    def check_fields(self, payload: bytes) -> None:
+        """For a payload known to be JSON: refuse it with every field that does not fit."""
+        errors = islice(self._validator.iter_errors(payload.decode()), MAX_CAUSES)
+        if causes := [(field_of(error), error.message) for error in errors]:
+            raise SchemaMismatchError.of_all(causes)
+
+
+def field_of(error: jsonschema_rs.ValidationError) -> str:
+    missing = (
+        [error.kind.property]
+        if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Required)
+        else []
+    )
+    return ".".join(map(str, ["payload", *error.instance_path, *missing]))
 
 
 def rules_of(schema: Any, path: str) -> Any:

@@ -39,11 +39,13 @@ class SubscriptionRow(Table, table=True):
     __tablename__ = "subscriptions"
     __table_args__ = (
         Index("subscriptions_by_topic", "topic_id"),
-        CheckConstraint("mode in ('pull', 'push')", "mode"),
+        CheckConstraint("mode in ('pull', 'push', 'dispatch', 'contacts', 'trigger')", "mode"),
         CheckConstraint(
-            "mode = 'pull' or (endpoint_url || push_secret) is not null", "push_has_address"
+            "mode <> 'push' or (endpoint_url || push_secret) is not null", "push_has_address"
         ),
-        CheckConstraint("mode = 'pull' or push_timeout_seconds < lease_seconds", "push_fits_lease"),
+        CheckConstraint(
+            "mode <> 'push' or push_timeout_seconds < lease_seconds", "push_fits_lease"
+        ),
     )
 
     id: int = identity(Integer)

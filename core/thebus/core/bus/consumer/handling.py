@@ -46,6 +46,11 @@ def dead(reason: str) -> Outcome:
     return Outcome("bury", None, storable(reason))
 
 
-def hold(seconds: float) -> Outcome:
-    """It could not be tried, so spend no attempt."""
+def hold(seconds: float, reason: str) -> Outcome:
+    """What it calls cannot be used, through no fault of the message: spend no attempt."""
+    return Outcome("release", seconds, storable(reason))
+
+
+def later(seconds: float) -> Outcome:
+    """This one message is not due yet. Unlike `hold`, it slows no other."""
     return Outcome("release", seconds)

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from thebus.core.base.database import Database
-from thebus.core.base.errors import BusError, NotFoundError
+from thebus.core.base.errors import BusError, NotFoundError, UnavailableError
 from thebus.core.base.wakeups import Bell
-from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, retry
+from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, later, retry
 from thebus.core.bus.consumer.pace import Pace
 from thebus.core.bus.deliveries.leases import MAX_SLOTS, Slots, new_base
 from thebus.core.bus.deliveries.settling import RELEASE, Outcome, Settler
@@ -159,6 +159,8 @@ class Runner:
         def finish(call: asyncio.Task[Outcome]) -> None:
             if call.cancelled():
                 outcome = RELEASE
+            elif isinstance(call.exception(), UnavailableError):
+                outcome = later(AFTER_ERROR_SECONDS)
             elif error := call.exception():
                 log.error("the handler of %s failed", self._name, exc_info=error)
                 outcome = retry("the server failed; its log has the cause")
@@ -166,7 +168,7 @@ class Runner:
                 outcome = call.result()
             if outcome == DONE:
                 self._pace.reset()
-            elif outcome.action != "bury":
+            elif outcome.reason and outcome.action != "bury":
                 self._pace.failed(message.id, was_probe=probe)
             self.calls.remove(call)
             self._bytes -= len(message.payload)

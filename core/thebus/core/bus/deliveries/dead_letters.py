@@ -10,6 +10,7 @@ from thebus.core.access import audit
 from thebus.core.access.scopes import ADMIN, READ, Caller
 from thebus.core.base.database import Database
 from thebus.core.base.models import Id, Input, Model, clamp
+from thebus.core.base.names import IDENTITY_TOPIC
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.catalog.lookup import find_subscription
 from thebus.core.bus.deliveries.tables import DeadLetterRow
@@ -57,9 +58,11 @@ class DeadLetters:
     async def page(
         self, caller: Caller, name: str, from_id: int, limit: int
     ) -> AsyncIterator[list[tuple[DeadLetterRow, Message]]]:
-        caller.require_on_subscription(name, f"sub:{name}", READ)
+        caller.require_on_subscription(name, f"sub:{name}", READ, mending=True)
         async with self._db.transaction() as session:
             subscription, topic = await find_subscription(session, name)
+            if topic.name == IDENTITY_TOPIC:  # addresses are not for `read`
+                caller.require(f"sub:{name}")
             size = select(MessageRow.size).where(
                 MessageRow.topic_id == topic.id, MessageRow.id == DeadLetterRow.message_id
             )
@@ -79,12 +82,12 @@ class DeadLetters:
         )
 
     async def requeue(self, caller: Caller, name: str, asked: Requeue) -> Requeued:
-        caller.require_on_subscription(name, f"sub:{name}")
+        caller.require_on_subscription(name, f"sub:{name}", mending=True)
         requeued = await self._clear(caller, name, asked.ids, requeue=True)
         return Requeued(requeued=requeued, all=asked.ids is None)
 
     async def discard(self, caller: Caller, name: str, asked: Discard) -> Discarded:
-        caller.require_on_subscription(name, ADMIN)
+        caller.require_on_subscription(name, ADMIN, mending=True)
         return Discarded(discarded=await self._clear(caller, name, asked.ids, requeue=False))
 
     async def _clear(self, caller: Caller, name: str, ids: list[int] | None, requeue: bool) -> int:

@@ -62,15 +62,7 @@ def prepare(draft: Draft, producer: str, routing: Routing) -> Prepared:
         size += key_size("ordering", draft.ordering_key)
     if draft.delay_seconds and not 0 < draft.delay_seconds <= YEAR_SECONDS:
         raise InvalidError(f"the delay must be from 0 to {YEAR_SECONDS} seconds")
-    # As W3C Trace Context asks, a malformed one is dropped and fails nothing.
-    traced = draft.traceparent and TRACEPARENT.fullmatch(draft.traceparent)
-
     routing.payloads.check(payload)
-    matches = None
-    if routing.filters:
-        subject = Subject(headers or {}, payload)
-        ids = [str(id_) for id_, wants in routing.filters.items() if wants.accepts(subject)]
-        matches = f"{{{','.join(ids)}}}" if ids else None
 
     return Prepared(
         producer,
@@ -79,10 +71,22 @@ def prepare(draft: Draft, producer: str, routing: Routing) -> Prepared:
         stored_headers,
         draft.idempotency_key or None,
         draft.ordering_key or None,
-        draft.traceparent if traced else None,
+        checked_traceparent(draft.traceparent) if draft.traceparent else None,
         draft.delay_seconds or None,
-        matches,
+        matches(routing, headers or {}, payload) if routing.filters else None,
     )
+
+
+def matches(routing: Routing, headers: Mapping[str, str], payload: bytes) -> str | None:
+    """The subscriptions whose filters accept a message, as an array literal."""
+    subject = Subject(headers, payload)
+    ids = [str(id_) for id_, wants in routing.filters.items() if wants.accepts(subject)]
+    return f"{{{','.join(ids)}}}" if ids else None
+
+
+def checked_traceparent(text: str | None) -> str | None:
+    """As W3C Trace Context asks, a malformed one is dropped and fails nothing."""
+    return text if text and TRACEPARENT.fullmatch(text) else None
 
 
 def lower_cased(given: Mapping[str, str]) -> dict[str, str]:

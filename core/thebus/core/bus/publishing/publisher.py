@@ -9,7 +9,7 @@ import msgspec
 from thebus.core.access.scopes import Caller
 from thebus.core.base.batcher import Batcher
 from thebus.core.base.database import Database
-from thebus.core.base.errors import BusError, InvalidError, TooLargeError
+from thebus.core.base.errors import InvalidError, OutdatedError, TooLargeError
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.catalog.routing import Routing, Routings
 from thebus.core.bus.catalog.schemas import SchemaMismatchError
@@ -26,10 +26,6 @@ class Published(msgspec.Struct, gc=False):
     id: Annotated[int, msgspec.Meta(extra_json_schema={"format": "int64"})]
     duplicate: Annotated[bool, msgspec.Meta(description="Its idempotency key was used before.")]
     subscriptions: Annotated[int, msgspec.Meta(description="How many it was routed to.")]
-
-
-class OutdatedError(BusError):
-    """The topic or one of its subscriptions changed since it was cached."""
 
 
 class Publisher:

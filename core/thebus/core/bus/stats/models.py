@@ -7,7 +7,6 @@ from thebus.core.base.models import Model
 from thebus.core.bus.catalog.models import (
     LeaseSeconds,
     MaxAttempts,
-    Mode,
     RetentionDays,
     RetryPolicy,
 )
@@ -38,7 +37,8 @@ class Queue(Model):
 class Subscription(Model):
     name: str
     topic: str
-    mode: Mode
+    mode: str
+    """`pull` or `push`."""
     max_attempts: MaxAttempts
     lease_seconds: LeaseSeconds
     retry: RetryPolicy | None = None
@@ -60,7 +60,8 @@ class Subscription(Model):
 class SubscriptionMetrics(Queue):
     subscription: str
     topic: str
-    mode: Mode
+    mode: str
+    """`pull` or `push`."""
     oldest_ready_seconds: int
     """How long the oldest in `ready` has been due. This is the one to alert on."""
     oldest_lease_seconds: int
@@ -98,5 +99,7 @@ class DatabaseMetrics(Model):
 class Metrics(Model):
     totals: Totals
     subscriptions: list[SubscriptionMetrics]
+    internal: list[SubscriptionMetrics]
+    """The bus's own subscriptions, for contacts, triggers and dispatch."""
     topics: list[TopicMetrics]
     database: DatabaseMetrics

@@ -1,10 +1,11 @@
 """The metrics in Prometheus's text format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from prometheus_client import generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 
 from thebus.core.base.models import Model
 from thebus.core.bus.stats.models import (
@@ -17,14 +18,17 @@ from thebus.core.bus.stats.models import (
 
 @dataclass
 class Snapshot:
-    metrics: Metrics
+    families: Iterable[Metric]
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        metrics = self.metrics
-        labels = ["subscription", "topic", "mode"]
-        yield from gauges("subscription", SubscriptionMetrics, metrics.subscriptions, labels)
-        yield from gauges("topic", TopicMetrics, metrics.topics, ["topic"])
-        yield from gauges("database", DatabaseMetrics, [metrics.database], [])
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def bus_gauges(metrics: Metrics) -> Iterator[Metric]:
+    queues, labels = metrics.subscriptions + metrics.internal, ["subscription", "topic", "mode"]
+    yield from gauges("subscription", SubscriptionMetrics, queues, labels)
+    yield from gauges("topic", TopicMetrics, metrics.topics, ["topic"])
+    yield from gauges("database", DatabaseMetrics, [metrics.database], [])
 
 
 def gauges(
@@ -32,7 +36,7 @@ def gauges(
 ) -> Iterator[GaugeMetricFamily]:
     """A gauge for each number in the model, described as its field is."""
     for name, field in kind.model_fields.items():
-        if field.annotation in (int, int | None):
+        if field.annotation in (int, int | None, bool):
             gauge = GaugeMetricFamily(
                 f"thebus_{prefix}_{name}", field.description or "", None, labels
             )
@@ -42,5 +46,5 @@ def gauges(
             yield gauge
 
 
-def as_prometheus(metrics: Metrics) -> bytes:
-    return generate_latest(Snapshot(metrics))
+def as_prometheus(*families: Iterable[Metric]) -> bytes:
+    return generate_latest(Snapshot(chain(*families)))

@@ -1,8 +1,8 @@
 """Reads the catalog together with its counters."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from sqlmodel import col, select
 
@@ -31,6 +31,7 @@ OLDEST_SNAPSHOT = """
         and backend_type <> 'autovacuum worker'
 """
 
+Named = TypeVar("Named", TopicRow, SubscriptionRow)
 Counters = dict[int, dict[str, Any]]
 
 
@@ -48,13 +49,17 @@ class Stats:
 
     async def topics(self, caller: Caller) -> list[Topic]:
         topics, subscriptions = await self._catalog()
-        consumed = {s.topic_id for s in subscriptions if caller.has(f"sub:{s.name}")}
+        consumed = {s.topic_id for s in public(subscriptions) if caller.has(f"sub:{s.name}")}
         return await self._describe_topics(
-            [t for t in topics.values() if t.id in consumed or caller.has(f"pub:{t.name}", READ)]
+            [
+                t
+                for t in public(topics.values())
+                if t.id in consumed or caller.has(f"pub:{t.name}", READ)
+            ]
         )
 
     async def subscription(self, caller: Caller, name: str) -> Subscription:
-        caller.require_on_subscription(name, f"sub:{name}", READ)
+        caller.require_on_subscription(name, f"sub:{name}", READ, mending=True)
         async with self._db.transaction() as session:
             row, topic = await find_subscription(session, name)
         for subscription in await self._describe_subscriptions([row], {topic.id: topic}):
@@ -63,14 +68,14 @@ class Stats:
 
     async def subscriptions(self, caller: Caller) -> list[Subscription]:
         topics, subscriptions = await self._catalog()
-        seen = [s for s in subscriptions if caller.has(f"sub:{s.name}", READ)]
+        seen = [s for s in public(subscriptions) if caller.has(f"sub:{s.name}", READ)]
         return await self._describe_subscriptions(seen, topics)
 
     async def metrics(self, caller: Caller) -> Metrics:
         caller.require(METRICS, READ)
         topics, rows = await self._catalog()
         queues = await self._counters("queue_counters", rows)
-        subscriptions = [
+        everything = [
             SubscriptionMetrics(
                 subscription=s.name, topic=topics[s.topic_id].name, mode=s.mode, **queues[s.id]
             )
@@ -78,13 +83,15 @@ class Stats:
             if s.id in queues
         ]
         pins = defaultdict(list)
-        for s in subscriptions:
+        subscriptions = [s for s in everything if not s.subscription.startswith(RESERVED)]
+        shown = public(topics.values())
+        for s in everything:
             if s.ready or s.inflight or s.dead:
                 pins[s.topic].append(s.subscription)
-        sizes = await self._counters("topic_counters", list(topics.values()))
+        sizes = await self._counters("topic_counters", shown)
         return Metrics(
             totals=Totals(
-                topics=len(topics),
+                topics=len(shown),
                 subscriptions=len(subscriptions),
                 messages=sum(size["messages"] for size in sizes.values()),
                 ready=sum(s.ready for s in subscriptions),
@@ -92,9 +99,9 @@ class Stats:
                 dead=sum(s.dead for s in subscriptions),
             ),
             subscriptions=subscriptions,
+            internal=[s for s in everything if s.subscription.startswith(RESERVED)],
             topics=[
-                TopicMetrics(topic=t.name, pinned_by=pins[t.name], **sizes[t.id])
-                for t in topics.values()
+                TopicMetrics(topic=t.name, pinned_by=pins[t.name], **sizes[t.id]) for t in shown
             ],
             database=DatabaseMetrics(
                 oldest_snapshot_seconds=await self._db.value(OLDEST_SNAPSHOT),
@@ -103,16 +110,13 @@ class Stats:
         )
 
     async def _catalog(self) -> tuple[dict[int, TopicRow], list[SubscriptionRow]]:
-        """All topics and subscriptions but the bus's own, oldest first."""
+        """All topics and subscriptions, oldest first."""
         query = (
-            select(TopicRow, SubscriptionRow)
-            .outerjoin(SubscriptionRow)
-            .where(~col(TopicRow.name).startswith(RESERVED))
-            .order_by(col(TopicRow.id))
+            select(TopicRow, SubscriptionRow).outerjoin(SubscriptionRow).order_by(col(TopicRow.id))
         )
         async with self._db.transaction() as session:
             rows = (await session.exec(query)).all()
-        subscriptions = [s for _, s in rows if s and not s.name.startswith(RESERVED)]
+        subscriptions = [s for _, s in rows if s]
         return {t.id: t for t, _ in rows}, sorted(subscriptions, key=lambda s: s.id)
 
     async def _counters(self, function: str, of: Sequence[TopicRow | SubscriptionRow]) -> Counters:
@@ -147,6 +151,10 @@ class Stats:
             for row in rows
             if row.id in queues
         ]
+
+
+def public(rows: Iterable[Named]) -> list[Named]:
+    return [row for row in rows if not row.name.startswith(RESERVED)]
 
 
 def push_settings(row: SubscriptionRow) -> dict[str, Any]:

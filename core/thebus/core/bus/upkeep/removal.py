@@ -8,6 +8,7 @@ from thebus.core.access.scopes import ADMIN, Caller
 from thebus.core.base.database import Database
 from thebus.core.base.errors import ConflictError
 from thebus.core.base.models import Input, Model, Time
+from thebus.core.base.names import BUILT_IN_TOPICS
 from thebus.core.base.tables import NOW
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.catalog.lookup import find_topic, subscription_to_change, topic_to_change
@@ -55,6 +56,8 @@ class Removal:
     async def delete_topic(self, caller: Caller, name: str, force: bool) -> None:
         """Delete a topic with its history and its subscriptions."""
         caller.require_on_topic(name, ADMIN)
+        if name in BUILT_IN_TOPICS:
+            raise ConflictError(f"notifications need the topic {name}, so it cannot be deleted")
         async with self._db.transaction() as session:
             topic = await topic_to_change(session, name)
             query = select(SubscriptionRow).where(SubscriptionRow.topic_id == topic.id)

@@ -63,6 +63,17 @@ def upgrade() -> None:
         "chains_by_key", "chains", ["key", "queue", "position"], unique=False, schema="thebus"
     )
     op.create_table(
+        "channels",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("held", sa.Text(), nullable=True),
+        sa.Column("sent", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("failed", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("cancelled", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("expired", sa.BigInteger(), server_default="0", nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("channels_pk")),
+        schema="thebus",
+    )
+    op.create_table(
         "dead_letters",
         sa.Column("subscription_id", sa.Integer(), nullable=False),
         sa.Column("id", sa.BigInteger(), sa.Identity(), nullable=False),
@@ -81,10 +92,58 @@ def upgrade() -> None:
         schema="thebus",
     )
     op.create_table(
+        "devices",
+        sa.Column("recipient_id", sa.Uuid(), nullable=False),
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("target", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("recipient_id", "id", name=op.f("devices_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "enqueues",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("source_message_id", sa.Uuid(), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("locale", sa.Text(), nullable=True),
+        sa.Column("traceparent", sa.Text(), nullable=True),
+        sa.Column("enqueued", sa.Integer(), nullable=False),
+        sa.Column("skipped", sa.Integer(), nullable=False),
+        sa.Column("payload", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("enqueues_pk")),
+        sa.UniqueConstraint(
+            "source_message_id", "service", name=op.f("enqueues_source_message_id_service_unique")
+        ),
+        schema="thebus",
+    )
+    op.create_index("enqueues_by_time", "enqueues", ["created_at"], unique=False, schema="thebus")
+    op.create_table(
         "installed",
         sa.Column("checksum", sa.Text(), nullable=False),
         sa.Column("installed_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("checksum", name=op.f("installed_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "kinds",
+        sa.Column("id", sa.Integer(), sa.Identity(), nullable=False),
+        sa.Column("name", sa.Text(collation="C"), nullable=False),
+        sa.Column("key", sa.Text(collation="C"), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("urgency", sa.Text(), nullable=False),
+        sa.Column("channels", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("off_by_default", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("required", sa.Boolean(), nullable=False),
+        sa.Column("ttl_seconds", sa.Integer(), nullable=False),
+        sa.Column("payload_schema", sa.JSON(), nullable=True),
+        sa.Column("trigger", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("kinds_pk")),
+        sa.UniqueConstraint("key", name=op.f("kinds_key_unique")),
+        sa.UniqueConstraint("name", name=op.f("kinds_name_unique")),
         schema="thebus",
     )
     op.create_table(
@@ -137,6 +196,89 @@ def upgrade() -> None:
         postgresql_where=sa.text("idempotency_key is not null"),
     )
     op.create_table(
+        "notifications",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("enqueue_id", sa.Uuid(), nullable=False),
+        sa.Column("source_message_id", sa.Uuid(), nullable=False),
+        sa.Column("recipient_id", sa.Uuid(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("scheduled_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("read_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("archived_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("fact_id", sa.BigInteger(), nullable=True),
+        sa.Column("template_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("urgency", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("waiting", sa.Text(), nullable=True),
+        sa.Column("tenant_id", sa.Text(), nullable=True),
+        sa.Column("locale", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=True),
+        sa.Column("subject", sa.Text(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=True),
+        sa.Column("html", sa.Text(), nullable=True),
+        sa.Column("url", sa.Text(), nullable=True),
+        sa.Column("attempts", postgresql.JSONB(), nullable=True),
+        sa.CheckConstraint(
+            "(status = 'Pending') = (fact_id is null)", name=op.f("notifications_final_has_a_fact")
+        ),
+        sa.CheckConstraint(
+            "waiting is null or status = 'Pending'", name=op.f("notifications_only_pending_waits")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("notifications_pk")),
+        schema="thebus",
+    )
+    op.create_index(
+        "notifications_by_age",
+        "notifications",
+        ["channel", sa.literal_column("coalesce(scheduled_at, created_at)")],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("finished_at is null"),
+    )
+    op.create_index(
+        "notifications_by_expiry",
+        "notifications",
+        ["expires_at"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("status = 'Pending'"),
+    )
+    op.create_index(
+        "notifications_by_recipient",
+        "notifications",
+        ["recipient_id", "channel", "fact_id"],
+        unique=False,
+        schema="thebus",
+    )
+    op.create_index(
+        "notifications_once",
+        "notifications",
+        ["source_message_id", "recipient_id", "channel", "kind"],
+        unique=True,
+        schema="thebus",
+    )
+    op.create_index(
+        "notifications_unread",
+        "notifications",
+        ["recipient_id"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("channel = 'InApp' and status = 'Sent' and read_at is null"),
+    )
+    op.create_index(
+        "notifications_waiting",
+        "notifications",
+        ["waiting", "channel", "recipient_id"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("waiting is not null"),
+    )
+    op.create_table(
         "processes",
         sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("alive_until", sa.DateTime(timezone=True), nullable=False),
@@ -155,6 +297,26 @@ def upgrade() -> None:
         sa.Column("response", sa.Text(), nullable=False),
         sa.Column("error", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("subscription_id", "id", name=op.f("push_failures_pk")),
+        schema="thebus",
+    )
+    op.create_table(
+        "recipients",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("status", sa.Text(), server_default="Active", nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("tenant_id", sa.Text(), nullable=True),
+        sa.Column("locale", sa.Text(), nullable=True),
+        sa.Column("time_zone", sa.Text(), nullable=True),
+        sa.Column("email", sa.Text(), nullable=True),
+        sa.Column("phone", sa.Text(), nullable=True),
+        sa.Column("telegram_chat_id", sa.Text(), nullable=True),
+        sa.Column("versions", postgresql.JSONB(), server_default="{}", nullable=False),
+        sa.Column("gone", sa.ARRAY(sa.Text()), server_default="{}", nullable=False),
+        sa.Column("settings", postgresql.JSONB(), nullable=True),
+        sa.CheckConstraint(
+            "status in ('Active', 'Blocked', 'Deleted')", name=op.f("recipients_status")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("recipients_pk")),
         schema="thebus",
     )
     op.create_table(
@@ -210,6 +372,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("algorithm", name=op.f("signing_keys_pk")),
         schema="thebus",
     )
+    op.create_table(
+        "skips",
+        sa.Column("enqueue_id", sa.Uuid(), nullable=False),
+        sa.Column("recipient_id", sa.Uuid(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("enqueue_id", "recipient_id", "channel", name=op.f("skips_pk")),
+        schema="thebus",
+    )
+    op.create_index("skips_by_recipient", "skips", ["recipient_id"], unique=False, schema="thebus")
     op.create_table(
         "stalls",
         sa.Column("stream", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -281,14 +453,17 @@ def upgrade() -> None:
         sa.Column("push_secret", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.CheckConstraint(
-            "mode = 'pull' or (endpoint_url || push_secret) is not null",
+            "mode <> 'push' or (endpoint_url || push_secret) is not null",
             name=op.f("subscriptions_push_has_address"),
         ),
         sa.CheckConstraint(
-            "mode = 'pull' or push_timeout_seconds < lease_seconds",
+            "mode <> 'push' or push_timeout_seconds < lease_seconds",
             name=op.f("subscriptions_push_fits_lease"),
         ),
-        sa.CheckConstraint("mode in ('pull', 'push')", name=op.f("subscriptions_mode")),
+        sa.CheckConstraint(
+            "mode in ('pull', 'push', 'dispatch', 'contacts', 'trigger')",
+            name=op.f("subscriptions_mode"),
+        ),
         sa.ForeignKeyConstraint(
             ["topic_id"], ["thebus.topics.id"], name=op.f("subscriptions_topic_id_fk")
         ),
@@ -299,6 +474,35 @@ def upgrade() -> None:
     )
     op.create_index(
         "subscriptions_by_topic", "subscriptions", ["topic_id"], unique=False, schema="thebus"
+    )
+    op.create_table(
+        "templates",
+        sa.Column("id", sa.Integer(), sa.Identity(), nullable=False),
+        sa.Column("kind_id", sa.Integer(), nullable=False),
+        sa.Column("locale", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("bodies", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.CheckConstraint(
+            "status in ('Draft', 'Active', 'Archived')", name=op.f("templates_status")
+        ),
+        sa.ForeignKeyConstraint(
+            ["kind_id"], ["thebus.kinds.id"], name=op.f("templates_kind_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("templates_pk")),
+        sa.UniqueConstraint(
+            "kind_id", "locale", "version", name=op.f("templates_kind_id_locale_version_unique")
+        ),
+        schema="thebus",
+    )
+    op.create_index(
+        "templates_one_active",
+        "templates",
+        ["kind_id", "locale"],
+        unique=True,
+        schema="thebus",
+        postgresql_where=sa.text("status = 'Active'"),
     )
     op.create_table(
         "turns",

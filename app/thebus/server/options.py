@@ -1,0 +1,38 @@
+"""The settings as the core takes them."""
+
+from collections.abc import Callable
+
+from thebus.core.notifications.channels.email import check_sender, check_smtp_url
+from thebus.core.notifications.vocabulary import check_locale
+from thebus.core.options import Options
+from thebus.server.settings import Settings, StartError
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def options_of(settings: Settings, database_url: str) -> Options:
+    smtp_url, mail_from = None, ""
+    if settings.smtp_url:
+        smtp_url = checked("SMTP_URL", check_smtp_url, settings.smtp_url.get_secret_value())
+        mail_from = checked("MAIL_FROM", check_sender, settings.mail_from or "")
+        if not settings.public_url and settings.host not in LOOPBACK:
+            raise StartError("mails need unsubscribe links that work: set THEBUS_PUBLIC_URL")
+    return Options(
+        database_url=database_url,
+        token_key=settings.signing_key,
+        data_folder=None if settings.database_url else settings.data_folder,
+        min_free_bytes=settings.min_free_bytes,
+        ca_file=settings.ca_file,
+        smtp_url=smtp_url,
+        mail_from=mail_from,
+        public_url=str(settings.public_url or f"http://{settings.address(settings.http_port)}"),
+        default_locale=checked("DEFAULT_LOCALE", check_locale, settings.default_locale),
+        notification_days=settings.notification_days,
+    )
+
+
+def checked(name: str, check: Callable[[str], str], text: str) -> str:
+    try:
+        return check(text)
+    except ValueError as error:
+        raise StartError(f"THEBUS_{name}: {error}") from None

@@ -1,0 +1,1 @@
+"""Makes topics, subscriptions, kinds and templates match a document."""

@@ -1,0 +1,227 @@
+"""Applies a document in one transaction. A dry run is the same work, rolled back."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+from sqlmodel import col, func, select
+from sqlmodel.ext.asyncio.session import AsyncSession
+
+from thebus.core.access import audit
+from thebus.core.access.scopes import ADMIN, Caller
+from thebus.core.apply.document import (
+    Applied,
+    Declared,
+    DeclaredKind,
+    DeclaredSubscription,
+    DeclaredTopic,
+    Difference,
+    FieldChange,
+)
+from thebus.core.base.database import Database
+from thebus.core.base.errors import ConflictError, InvalidError, NotFoundError
+from thebus.core.base.tables import Table
+from thebus.core.bus.catalog.changes import add, new_secret
+from thebus.core.bus.catalog.lookup import find_topic, subscription_to_change, topic_to_change
+from thebus.core.bus.catalog.models import PUSH_RETRY, SubscriptionSettings, without_credentials
+from thebus.core.bus.catalog.tables import SubscriptionRow, TopicRow
+from thebus.core.bus.upkeep.removal import delete
+from thebus.core.notifications import triggers
+from thebus.core.notifications.kinds.rendering import Body, problems
+from thebus.core.notifications.kinds.tables import KindRow, TemplateRow
+
+Fields = dict[str, Any]
+
+
+class Applier:
+    def __init__(self, db: Database, default_locale: str) -> None:
+        self._db = db
+        self._default_locale = default_locale
+
+    async def apply(self, caller: Caller, declared: Declared, dry_run: bool) -> Applied:
+        caller.require(ADMIN)
+        if mistakes := await asyncio.to_thread(list, declared.mistakes()):
+            raise InvalidError.of_all(mistakes)
+        async with self._db.turn(self), self._db.transaction() as session:
+            await session.exec(select(func.pg_advisory_xact_lock(func.hashtext("thebus.apply"))))
+            work = Application(session, caller)
+            for index, topic in enumerate(declared.topics):
+                with placed(f"topics.{index}"):
+                    await work.topic(topic)
+            for index, subscription in enumerate(declared.subscriptions):
+                with placed(f"subscriptions.{index}"):
+                    await work.subscription(subscription)
+            for index, kind in enumerate(declared.kinds):
+                with placed(f"kinds.{index}"):
+                    await work.kind(kind, self._default_locale)
+            if dry_run:
+                await session.rollback()
+                work.applied.secrets.clear()
+        return work.applied
+
+
+@contextmanager
+def placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidError, NotFoundError, ConflictError) as error:
+        causes = [(f"{place}.{field}", cause) for field, cause in error.causes]
+        raise InvalidError.of_all(causes or [(place, str(error))]) from None
+
+
+class Application:
+    def __init__(self, session: AsyncSession, caller: Caller) -> None:
+        self._session = session
+        self._caller = caller
+        self.applied = Applied()
+
+    async def topic(self, declared: DeclaredTopic) -> None:
+        name, wanted = declared.name, declared.model_dump(by_alias=False)
+        row = (await self._session.exec(select(TopicRow).where(TopicRow.name == name))).first()
+        if not self._differs("topic", name, fields_of(row), wanted):
+            return
+        if row:
+            (await topic_to_change(self._session, name)).sqlmodel_update(wanted)
+        else:
+            await add(self._session, "topic", TopicRow(**wanted))
+
+    async def subscription(self, declared: DeclaredSubscription) -> None:
+        name, wanted = declared.name, declared.model_dump(by_alias=False)
+        row, topic = await self._subscription(name), await self._topic(declared.topic, "topic")
+        if row and (row.topic_id, row.mode) != (topic.id, declared.mode):
+            field = "topic" if row.topic_id != topic.id else "mode"
+            raise InvalidError.of(field, "it cannot change; delete the subscription or rename it")
+        if self._differs(
+            "subscription", name, row.model_dump() | {"topic": topic.name} if row else None, wanted
+        ):
+            if not row and declared.mode == "push":
+                wanted["push_secret"] = self.applied.secrets[name] = new_secret()
+                self.applied.need_secrets.append(name)
+            await self._put_subscription(row, wanted)
+
+    async def kind(self, declared: DeclaredKind, default_locale: str) -> None:
+        name, key = declared.name, declared.name.casefold()
+        wanted = declared.model_dump(by_alias=False, exclude={"templates"})
+        row = (await self._session.exec(select(KindRow).where(KindRow.key == key))).first()
+        if row and row.name != name:
+            raise InvalidError.of("name", f"it exists as {row.name}; spell it that way")
+        changed = self._differs("kind", name, fields_of(row), wanted)
+        row = row.sqlmodel_update(wanted) if row else KindRow(**wanted, key=key, version=0)
+        self._session.add(row)
+        await self._session.flush()
+        await self._trigger(declared)
+
+        query = select(TemplateRow).where(
+            TemplateRow.kind_id == row.id, TemplateRow.status == "Active"
+        )
+        active = {template.locale: template for template in await self._session.exec(query)}
+        for locale, bodies in declared.templates.items():
+            texts = {str(name): body.model_dump(exclude_none=True) for name, body in bodies.items()}
+            changed |= await self._template(row, locale, active.get(locale), texts)
+        for locale in active.keys() - declared.templates.keys():
+            for channel, body in active[locale].bodies.items():
+                for _, cause in problems(Body(**body), declared.payload_schema or {}):
+                    self.applied.warnings.append(
+                        f"{name}'s {locale} template for {channel}: {cause}"
+                    )
+        if not {default_locale, default_locale.partition("-")[0]} & {*active, *declared.templates}:
+            self.applied.warnings.append(
+                f"{name} has no template in {default_locale}, the default locale"
+            )
+        row.version += changed
+
+    async def _template(
+        self, kind: KindRow, locale: str, active: TemplateRow | None, bodies: Fields
+    ) -> bool:
+        before, after = flattened(active.bodies) if active else None, flattened(bodies)
+        after = dict.fromkeys(before or ()) | after
+        if not self._differs("template", f"{kind.name}/{locale}", before, after):
+            return False
+        if active:
+            active.status = "Archived"
+        last = select(func.max(TemplateRow.version)).where(
+            col(TemplateRow.kind_id) == kind.id, col(TemplateRow.locale) == locale
+        )
+        version = ((await self._session.exec(last)).one() or 0) + 1
+        self._session.add(
+            TemplateRow(
+                kind_id=kind.id, locale=locale, version=version, status="Active", bodies=bodies
+            )
+        )
+        return True
+
+    async def _trigger(self, kind: DeclaredKind) -> None:
+        """Keep the subscription behind a kind's trigger in step with it."""
+        name, trigger = triggers.PREFIX + kind.name, kind.trigger
+        row = await self._subscription(name)
+        topic = trigger and await self._topic(trigger.topic, "trigger.topic")
+        if row and (not topic or row.topic_id != topic.id):
+            try:
+                row = await subscription_to_change(self._session, name)
+                await delete(self._session, self._caller, row, force=False)
+            except ConflictError:
+                raise InvalidError.of(
+                    "trigger", f"{name} has pending or dead events; clear them"
+                ) from None
+            await self._session.flush()
+            row = None
+        if trigger and (not row or repr(row.filter) != repr(trigger.filter)):
+            settings = SubscriptionSettings(
+                filter=trigger.filter, retry=PUSH_RETRY, lease_seconds=120
+            )
+            own = {"name": name, "topic": trigger.topic, "mode": "trigger"}
+            await self._put_subscription(row, settings.model_dump(by_alias=False) | own)
+
+    async def _put_subscription(self, row: SubscriptionRow | None, wanted: Fields) -> None:
+        topic_name = wanted.pop("topic")
+        if row:
+            (await subscription_to_change(self._session, wanted["name"])).sqlmodel_update(wanted)
+        else:
+            topic = await topic_to_change(self._session, topic_name)
+            await add(self._session, "subscription", SubscriptionRow(**wanted, topic_id=topic.id))
+
+    async def _subscription(self, name: str) -> SubscriptionRow | None:
+        query = select(SubscriptionRow).where(SubscriptionRow.name == name)
+        return (await self._session.exec(query)).first()
+
+    async def _topic(self, name: str, field: str) -> TopicRow:
+        try:
+            return await find_topic(self._session, name)
+        except NotFoundError as error:
+            raise InvalidError.of(field, str(error)) from None
+
+    def _differs(self, type_: Any, name: str, before: Fields | None, after: Fields) -> bool:
+        """Note the difference, if there is one, for the caller and the audit log."""
+        fields = [
+            FieldChange(field=label(field), before=shown(field, old), after=shown(field, new))
+            for field, new in after.items()
+            # By repr, because true equals 1.
+            if field != "name" and repr(old := (before or {}).get(field)) != repr(new)
+        ]
+        if before is not None and not fields:
+            return False
+        action: Any = "create" if before is None else "change"
+        self.applied.changes.append(Difference(action=action, type=type_, name=name, fields=fields))
+        details = {change.field: change.after for change in fields}
+        audit.record(self._session, self._caller, f"{type_}.{action}", name, details)
+        return True
+
+
+def fields_of(row: Table | None) -> Fields | None:
+    return row.model_dump() if row else None
+
+
+def flattened(bodies: Fields) -> Fields:
+    return {
+        f"{channel}.{part}": text for channel, body in bodies.items() for part, text in body.items()
+    }
+
+
+def label(field: str) -> str:
+    return field if "." in field else to_camel(field).replace("payloadSchema", "schema")
+
+
+def shown(field: str, value: Any) -> Any:
+    return without_credentials(value) if field == "endpoint_url" and value else value

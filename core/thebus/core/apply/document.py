@@ -1,0 +1,79 @@
+"""What an admin declares, and what applying it changed."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from thebus.core.base.models import Input, Model
+from thebus.core.bus.catalog.models import NewSubscription, NewTopic
+from thebus.core.notifications.kinds.models import KindSettings
+from thebus.core.notifications.kinds.rendering import Body, problems
+from thebus.core.notifications.vocabulary import Channel, Locale
+
+# In a file, a misspelt field would silently return to its default.
+EXACT = ConfigDict(extra="forbid")
+
+
+class DeclaredTopic(NewTopic):
+    model_config = EXACT
+
+
+class DeclaredSubscription(NewSubscription):
+    model_config = EXACT
+
+
+class DeclaredKind(KindSettings):
+    model_config = EXACT
+
+    templates: dict[Locale, dict[Channel, Body]] = {}  # noqa: RUF012
+
+
+class Declared(Input):
+    """What is left out stays. Within what is listed, a field left out returns to its default."""
+
+    model_config = EXACT
+
+    topics: list[DeclaredTopic] = []  # noqa: RUF012
+    subscriptions: list[DeclaredSubscription] = []  # noqa: RUF012
+    kinds: list[DeclaredKind] = []  # noqa: RUF012
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """Those that no single field shows, each with its place."""
+        for section, names in [
+            ("topics", [topic.name for topic in self.topics]),
+            ("subscriptions", [subscription.name for subscription in self.subscriptions]),
+            ("kinds", [kind.name.casefold() for kind in self.kinds]),
+        ]:
+            firsts: dict[str, int] = {}
+            for index, name in enumerate(names):
+                if firsts.setdefault(name, index) != index:
+                    yield f"{section}.{index}.name", "it is listed twice"
+        for index, kind in enumerate(self.kinds):
+            for locale, bodies in kind.templates.items():
+                for channel, body in bodies.items():
+                    place = f"kinds.{index}.templates.{locale}.{channel}"
+                    for field, cause in problems(body, kind.payload_schema or {}):
+                        yield f"{place}.{field}", cause
+
+
+class FieldChange(Model):
+    field: str
+    before: Any = None
+    after: Any = None
+
+
+class Difference(Model):
+    action: Literal["create", "change"]
+    type: Literal["topic", "subscription", "kind", "template"]
+    name: str
+    fields: list[FieldChange]
+
+
+class Applied(Model):
+    changes: list[Difference] = []  # noqa: RUF012
+    warnings: list[str] = []  # noqa: RUF012
+    need_secrets: list[str] = []  # noqa: RUF012
+    """The push subscriptions that it creates."""
+    secrets: dict[str, str] = {}  # noqa: RUF012
+    """Their secrets, shown only here. Empty on a dry run."""

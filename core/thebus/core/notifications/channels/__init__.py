@@ -1,0 +1,1 @@
+"""An adapter for each way of reaching a person."""

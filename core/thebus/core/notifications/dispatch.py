@@ -1,0 +1,154 @@
+"""Sends a notification through its channel, after looking again at whether it should go."""
+
+import time
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from uuid import UUID
+
+import msgspec
+
+from thebus.core.base.database import Database
+from thebus.core.base.models import storable
+from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.consumer.handling import DONE, Terms, hold, later, retry
+from thebus.core.bus.deliveries.settling import Outcome
+from thebus.core.bus.messages.history import Message
+from thebus.core.notifications.channels.adapter import Adapter, Letter
+from thebus.core.notifications.enqueue.planning import NO_ADDRESS
+from thebus.core.notifications.kinds.library import Kind, Library
+from thebus.core.notifications.kinds.rendering import TemplateError
+from thebus.core.notifications.policy import Writer, held_until, refusal
+from thebus.core.notifications.preferences import Preferences
+from thebus.core.notifications.recipients.contacts import Recipient
+from thebus.core.notifications.records.changes import TOO_LATE, Change, Heading, Records
+from thebus.core.notifications.records.metrics import no_provider
+from thebus.core.notifications.vocabulary import Status
+
+HOLD_SECONDS = 5
+STATUSES: dict[str, Status] = {"sent": "Sent", "rejected": "Failed", "gone": "Failed"}
+
+LOAD = """
+    select thebus.now(), to_json(n), thebus.recipient(recipient_id),
+        (select version from thebus.kinds where name = n.kind)
+    from thebus.notifications n where id = $1
+"""
+SET_HELD = "update thebus.channels set held = $2 where name = $1 and held is distinct from $2"
+# Not for someone who has just been erased.
+REWORD = """
+    update thebus.notifications set (address, tenant_id, template_id, locale, subject, body, html, url)
+        = ($2, $3, $4, $5, $6, $7, $8, $9)
+    where id = $1 and archived_at is null
+"""
+
+
+class Stored(Heading):
+    enqueue_id: UUID
+    status: str
+    waiting: str | None
+    urgency: str
+    expires_at: datetime
+    address: str | None
+    subject: str | None
+    body: str | None
+    html: str | None
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        db: Database,
+        wakeups: Wakeups,
+        library: Library,
+        records: Records,
+        preferences: Preferences,
+        adapters: Mapping[str, Adapter],
+        default_locale: str,
+    ) -> None:
+        self._db = db
+        self._wakeups = wakeups
+        self._library = library
+        self._records = records
+        self._preferences = preferences
+        self._adapters = adapters
+        self._default_locale = default_locale
+
+    async def dispatch(self, terms: Terms, attempt: int, message: Message) -> Outcome:
+        rows = await self._db.fetch(LOAD, msgspec.json.decode(message.payload))
+        if not rows:
+            return DONE
+        now, stored, known, kind_version = rows[0]
+        n = msgspec.json.decode(stored, type=Stored)
+        if n.status != "Pending" or n.waiting:
+            return DONE
+        to = msgspec.json.decode(known, type=Recipient) if known else Recipient(n.recipient_id)
+        kind = await self._library.kind(n.kind, kind_version)
+
+        change = self._obstacle(n, kind, to, now)
+        if not change and n.address in (None, *to.gone):
+            change = await self._reword(n, kind, to, now)
+        if change:
+            await self._records.change([change])
+            return (
+                later((change.scheduled_at - now).total_seconds()) if change.scheduled_at else DONE
+            )
+        return await self._send(n, kind, to, now)
+
+    def _obstacle(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Change | None:
+        if n.expires_at <= now:
+            return Change(n, now, "Expired", TOO_LATE)
+        if reason := refusal(kind, n.channel, n.urgency, to):
+            return Change(n, now, "Cancelled", reason)
+        if n.channel not in self._adapters:
+            return Change(n, now, reason=no_provider(n.channel), waiting="provider")
+        if not to.addresses.get(n.channel):
+            return Change(n, now, reason=NO_ADDRESS, waiting="address")
+        if until := held_until(n.channel, n.urgency, to, now):
+            return Change(n, now, scheduled_at=until)
+        return None
+
+    async def _reword(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Change | None:
+        """The address came after the enqueue, and perhaps a name and a locale with it."""
+        locale, payload = await self._db.row(
+            "select locale, payload from thebus.enqueues where id = $1", n.enqueue_id
+        )
+        writer = Writer(kind, msgspec.json.decode(payload), locale, self._default_locale)
+        found = writer.template(n.channel, to)
+        if not found:
+            return Change(
+                n, now, "Cancelled", f"the recipient's template has no body for {n.channel}"
+            )
+        template, locale, text = writer.write(*found, n.channel, to)
+        if isinstance(text, TemplateError):
+            return Change(n, now, "Failed", f"the template failed: {text}")
+        n.address, n.tenant_id = to.addresses[n.channel], to.tenant_id
+        n.subject, n.body, n.html, _ = text
+        await self._db.fetch(REWORD, n.id, n.address, n.tenant_id, template.id, locale, *text)
+        return None
+
+    async def _send(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Outcome:
+        link = None if kind.required else self._preferences.unsubscribe_url(to.id, kind.name)
+        letter = Letter(n.id, str(n.address), to.name, n.subject, n.body or "", n.html, link, now)
+        began = time.monotonic()
+        verdict = await self._adapters[n.channel](letter)
+        now += timedelta(seconds=time.monotonic() - began)
+        reason = storable(verdict.reason) or None
+
+        if verdict.kind == "gone":
+            await self._db.fetch("select thebus.drop_address($1, $2)", to.id, n.address)
+        held = reason if verdict.kind == "misconfigured" else None
+        if verdict.kind != "sent":  # which ends a hold by itself
+            await self._db.fetch(SET_HELD, n.channel, held)
+        status = STATUSES.get(verdict.kind, "Pending")
+        await self._records.change([Change(n, now, status, reason, tried=reason or "sent")])
+
+        if verdict.kind == "retry":
+            return retry(verdict.reason, verdict.not_before)
+        return hold(HOLD_SECONDS, verdict.reason) if held else DONE
+
+    async def wake_provided(self) -> bool:
+        """Queue what has been waiting for a provider that this process has."""
+        if not self._adapters:
+            return False
+        woken = await self._db.value("select thebus.wake_provided($1)", list(self._adapters))
+        self._wakeups.ring(*woken)
+        return bool(woken)

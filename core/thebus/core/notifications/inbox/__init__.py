@@ -1,0 +1,1 @@
+"""The in-app channel, as its recipient sees it."""

@@ -1,0 +1,90 @@
+"""Whether, when and in what words a kind reaches a person. Enqueue asks, and dispatch asks again."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from thebus.core.notifications.kinds.library import Kind, Template
+from thebus.core.notifications.kinds.rendering import Rendered, TemplateError
+from thebus.core.notifications.recipients.contacts import Recipient
+from thebus.core.notifications.recipients.quiet_hours import quiet_until
+from thebus.core.notifications.vocabulary import URGENCIES, ChannelName
+
+ERASED = "the recipient has been erased"
+INTERRUPTING = ("Sms", "Push", "Telegram")
+
+
+def refusal(kind: Kind, channel: ChannelName, urgency: str, recipient: Recipient) -> str | None:
+    """Why this must not be sent, if it must not."""
+    if recipient.status != "Active":
+        return ERASED if recipient.status == "Deleted" else "the recipient's account is blocked"
+    if channel not in kind.channels:
+        return f"{kind.name} does not use {channel}"
+    settings = recipient.settings
+    chosen = settings.kinds.get(kind.name, {}).get(channel)
+    if channel in kind.off_by_default and not chosen:
+        return f"the recipient has not turned on {channel} for {kind.name}"
+    if kind.required:
+        return None
+    if chosen is False:
+        return f"the recipient turned off {channel} for {kind.name}"
+    if overall := settings.channels.get(channel):
+        if not overall.enabled:
+            return f"the recipient turned off {channel}"
+        if URGENCIES.index(urgency) < URGENCIES.index(overall.min_urgency):
+            return f"the recipient takes only {overall.min_urgency} and above on {channel}"
+    if settings.global_mute and urgency != "Critical":
+        return "the recipient has muted all but Critical notifications"
+    return None
+
+
+def held_until(channel: str, urgency: str, recipient: Recipient, now: datetime) -> datetime | None:
+    """The end of the quiet hours that hold this back now, if any do."""
+    quiet = recipient.settings.quiet_hours
+    if quiet is None or urgency == "Critical":
+        return None
+    if channel in INTERRUPTING or (channel == "Email" and quiet.email):
+        zone = ZoneInfo(quiet.time_zone or recipient.time_zone or "UTC")
+        return quiet_until(now, quiet.start, quiet.end, zone)
+    return None
+
+
+class Wording(NamedTuple):
+    template: Template
+    locale: str
+    text: Rendered | TemplateError
+
+
+class Writer:
+    """Renders one payload for many people, and the same text only once."""
+
+    def __init__(self, kind: Kind, payload: Any, locale: str | None, default_locale: str) -> None:
+        self._kind = kind
+        self._payload = payload
+        self._locale = locale
+        self._default = default_locale
+        self._written: dict[tuple[object, ...], Wording] = {}
+
+    def template(self, channel: str, recipient: Recipient) -> tuple[Template, str] | None:
+        """The person's template and locale, if that template has a body for the channel."""
+        wanted = self._locale or recipient.locale or self._default
+        template, locale = self._kind.template(wanted, self._default)
+        return (template, locale) if template and channel in template.bodies else None
+
+    def write(self, template: Template, locale: str, channel: str, to: Recipient) -> Wording:
+        body, zone = template.bodies[channel], to.time_zone or "UTC"
+        key = (body, locale, zone, to.id if body.uses_recipient else None)
+        if key not in self._written:
+            recipient = {
+                "id": str(to.id),
+                "name": to.name,
+                "locale": to.locale,
+                "timeZone": to.time_zone,
+                "tenantId": to.tenant_id,
+            }
+            try:
+                text: Rendered | TemplateError = body.render(self._payload, recipient, locale, zone)
+            except TemplateError as error:
+                text = error
+            self._written[key] = Wording(template, locale, text)
+        return self._written[key]

@@ -1,0 +1,73 @@
+"""What a person wants to get, and when."""
+
+from datetime import time
+from functools import lru_cache
+from typing import Annotated, Self
+
+import msgspec
+from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+
+from thebus.core.base.models import Input
+from thebus.core.base.names import Name
+from thebus.core.notifications.vocabulary import Channel, Urgency, Zone
+
+
+def parse_clock(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    try:
+        clock = time.fromisoformat("00:00" if given == "24:00" else given.strip().zfill(5))
+        if clock == time(clock.hour, clock.minute):
+            return clock
+    except ValueError:
+        pass
+    raise ValueError(f"{given!r} is not a time of day like 22:00")
+
+
+Clock = Annotated[
+    time, BeforeValidator(parse_clock), PlainSerializer(lambda clock: f"{clock:%H:%M}", str)
+]
+
+
+class Exact(Input):
+    # A misspelt opt-out must not pass for none.
+    model_config = ConfigDict(extra="forbid")
+
+
+class QuietHours(Exact):
+    """Sms, Push and Telegram wait for their end, unless the notification is Critical."""
+
+    start: Clock
+    end: Clock
+    time_zone: Zone | None = None
+    """Left out: the contact's."""
+    email: bool = False
+    """Whether Email waits too."""
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.start == self.end:
+            raise ValueError("start and end are the same; for silence all day, use globalMute")
+        return self
+
+
+class ChannelSettings(Exact):
+    enabled: bool = True
+    min_urgency: Urgency = "Low"
+
+
+class Settings(Exact):
+    global_mute: bool = False
+    """Stops all but Critical notifications."""
+    quiet_hours: QuietHours | None = None
+    channels: dict[Channel, ChannelSettings] = {}  # noqa: RUF012
+    kinds: Annotated[dict[Name, dict[Channel, bool]], Field(max_length=1000)] = {}  # noqa: RUF012
+    """Channels turned on or off for one kind."""
+
+
+NO_SETTINGS = Settings()
+
+
+@lru_cache(4096)
+def stored_settings(text: str) -> Settings:
+    return Settings.model_validate(msgspec.json.decode(text))

@@ -1,0 +1,1 @@
+"""Stored notifications, and every change of their state."""

@@ -1,0 +1,49 @@
+"""How each channel is doing."""
+
+from collections.abc import Collection
+
+from thebus.core.access.scopes import METRICS, READ, Caller
+from thebus.core.base.database import Database
+from thebus.core.base.models import Model
+
+CHANNELS = """
+    select name as channel, held as held_because, sent, failed, cancelled, expired,
+        thebus.seconds_since((
+            select coalesce(scheduled_at, created_at) from thebus.notifications
+            where channel = name and finished_at is null
+            order by coalesce(scheduled_at, created_at) limit 1
+        ), thebus.now()) as oldest_pending_seconds
+    from thebus.channels order by name
+"""
+
+
+class ChannelMetrics(Model):
+    channel: str
+    oldest_pending_seconds: int
+    """How long the oldest pending notification has been due."""
+    held: bool
+    """Whether the channel has no provider, or one that cannot be used."""
+    held_because: str | None = None
+    sent: int
+    """Notifications sent, ever."""
+    failed: int
+    """Notifications refused for good, or whose template failed."""
+    cancelled: int
+    """Notifications cancelled by their service or their recipient."""
+    expired: int
+    """Notifications that could not be sent in time."""
+
+
+def no_provider(channel: str) -> str:
+    return f"no provider is set up for {channel}"
+
+
+async def channel_metrics(
+    db: Database, caller: Caller, provided: Collection[str]
+) -> list[ChannelMetrics]:
+    caller.require(METRICS, READ)
+    rows = [dict(row.items()) for row in await db.fetch(CHANNELS)]
+    for row in rows:
+        if row["channel"] not in ("InApp", *provided):
+            row["held_because"] = no_provider(row["channel"])
+    return [ChannelMetrics(**row, held=row["held_because"] is not None) for row in rows]

@@ -1,0 +1,20 @@
+"""What a core is opened with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, repr=False)  # it holds secrets
+class Options:
+    database_url: str
+    token_key: str | None = None
+    data_folder: Path | None = None
+    """The embedded database's, whose disk is watched."""
+    min_free_bytes: int = 0
+    ca_file: Path | None = None
+    smtp_url: str | None = None
+    mail_from: str = ""
+    public_url: str = ""
+    """Where mail readers reach this server."""
+    default_locale: str = "ru"
+    notification_days: int = 90
