@@ -12,11 +12,10 @@ HOSTILE = "<script>\"a\" & 'b'</script> {{ 7 | times: 7 }} *bold* [x](y)\r\nBcc:
 SCHEMA = {
     "properties": {
         "id": {"type": "integer"},
-        "extra": {"type": "object"},
-        "lines": {"type": "array", "items": {"$ref": "#/$defs/line"}},
-    },
-    "allOf": [{"properties": {"note": {}}}],
-    "$defs": {"line": {"properties": {"sku": {}, "part": {"$ref": "#/$defs/line"}}}},
+        "note": True,
+        "extra": {"properties": {}, "additionalProperties": {"type": "object"}},
+        "lines": {"items": {"properties": {"sku": {}, "part": {"properties": {"sku": {}}}}}},
+    }
 }
 
 

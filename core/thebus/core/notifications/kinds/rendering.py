@@ -15,7 +15,11 @@ from thebus.core.notifications.kinds.liquid_filters import (
     percent_encoded,
 )
 from thebus.core.notifications.kinds.sandbox import MAX_OUTPUT, MAX_STEPS, TOO_LONG, Program
-from thebus.core.notifications.kinds.variables import Variables, filter_mistakes, reads_recipient
+from thebus.core.notifications.kinds.variables import (
+    filter_mistakes,
+    reads_recipient,
+    variable_mistakes,
+)
 
 __all__ = ["Body", "Compiled", "Rendered", "TemplateError", "problems"]
 
@@ -141,7 +145,7 @@ def problems(body: Body, schema: dict[str, Any]) -> list[tuple[str, str]]:
     for field, source in _sources(body).items():
         try:
             root = Program(source).root
-            causes = [*filter_mistakes(root), *Variables(schema).mistakes(root)]
+            causes = [*filter_mistakes(root), *variable_mistakes(root, schema)]
         except RefusalError as refusal:
             causes = [str(refusal)]
         found += [(field, cause) for cause in dict.fromkeys(causes)]

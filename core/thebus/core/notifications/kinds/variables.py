@@ -13,9 +13,8 @@ from thebus.core.notifications.kinds.liquid_filters import FOR_READER
 from thebus.core.notifications.kinds.sandbox import FILTERS, children, expressions_of, nodes_in
 
 Schema = dict[str, Any]
-# The schemas that may describe a value. With none, it may hold anything.
-Shape = list[Any]
 
+ANYTHING: Schema = {}
 RECIPIENT: Schema = {
     "properties": {
         name: {"properties": {}} for name in ("id", "name", "locale", "timeZone", "tenantId")
@@ -53,73 +52,48 @@ def call_mistake(call: Filter) -> str | None:
     return None
 
 
-class Variables:
+def variable_mistakes(root: Node, schema: Schema) -> Iterator[str]:
     """Follows a template's variables through the kind's schema, into loops too."""
+    assigned = {str(name): ANYTHING for node in nodes_in(root) for name in node.template_scope()}
+    return visit(root, {"payload": schema, "recipient": RECIPIENT, **assigned})
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
 
-    def mistakes(self, root: Node) -> Iterator[str]:
-        scope: dict[str, Shape] = {"payload": [self._schema], "recipient": [RECIPIENT]}
-        scope |= {name: [] for node in nodes_in(root) for name in node.template_scope()}
-        return self._visit(root, scope)
+def visit(node: Node, scope: dict[str, Schema]) -> Iterator[str]:
+    if isinstance(node, BreakNode | ContinueNode) and "forloop" not in scope:
+        yield f"{node.token.value} is outside any loop"
+    for path in expressions_of(node):
+        if isinstance(path, Path) and schema_at(path, scope) is None:
+            if path.head() not in scope:
+                yield f"there is no variable {path.head()}; start with payload or recipient"
+            elif path.head() == "recipient":
+                yield f"{path} is unknown; recipient has {', '.join(RECIPIENT['properties'])}"
+            else:
+                yield f"{path} is not in the kind's schema"
+    inner = scope | dict.fromkeys(node.block_scope(), ANYTHING)
+    if isinstance(node, ForNode) and isinstance(over := node.expression.iterable, Path):
+        array = schema_at(over, scope) or ANYTHING
+        inner[node.expression.identifier] = schema_of(array, 0) or ANYTHING
+    for child in children(node):
+        yield from visit(child, inner)
 
-    def _visit(self, node: Node, scope: dict[str, Shape]) -> Iterator[str]:
-        if isinstance(node, BreakNode | ContinueNode) and "forloop" not in scope:
-            yield f"{node.token.value} is outside any loop"
-        for path in expressions_of(node):
-            if isinstance(path, Path) and self._shape(path, scope) is None:
-                if path.head() not in scope:
-                    yield f"there is no variable {path.head()}; start with payload or recipient"
-                elif path.head() == "recipient":
-                    yield f"{path} is unknown; recipient has {', '.join(RECIPIENT['properties'])}"
-                else:
-                    yield f"{path} is not in the kind's schema"
-        inner = scope | {name: [] for name in node.block_scope()}
-        if isinstance(node, ForNode) and isinstance(over := node.expression.iterable, Path):
-            inner[node.expression.identifier] = self._step(self._shape(over, scope) or [], 0) or []
-        for child in children(node):
-            yield from self._visit(child, inner)
 
-    def _shape(self, path: Path, scope: dict[str, Shape]) -> Shape | None:
-        """None if there can be no such value."""
-        head, *rest = path.path
-        shape = scope.get(head) if isinstance(head, str) else []
-        for segment in rest:
-            shape = shape and self._step(shape, segment)
-        return shape
+def schema_at(path: Path, scope: dict[str, Schema]) -> Schema | None:
+    """None if there can be no such value."""
+    head, *rest = path.path
+    schema = scope.get(head) if isinstance(head, str) else ANYTHING
+    for segment in rest:
+        schema = schema and schema_of(schema, segment)
+    return schema
 
-    def _step(self, shape: Shape, segment: object) -> Shape | None:
-        schemas = self._expand(shape)
-        listed = [each["properties"] for each in schemas if "properties" in each]
-        if isinstance(segment, str) and (found := [p[segment] for p in listed if segment in p]):
-            return found
-        if isinstance(segment, int) or segment in ("first", "last"):
-            if any("prefixItems" in each for each in schemas):
-                return []
-            return [each["items"] for each in schemas if "items" in each]
-        if isinstance(segment, Path) or segment == "size" or not listed:
-            return []
-        is_open = any(s.get("additionalProperties") or s.get("patternProperties") for s in schemas)
-        return [] if is_open else None
 
-    def _expand(self, shape: Shape) -> list[Schema]:
-        """These schemas, with all that they refer to or combine."""
-        seen: dict[int, Schema] = {}
-        waiting = list(shape)
-        while waiting:
-            schema = waiting.pop()
-            if isinstance(schema, dict) and id(schema) not in seen:
-                seen[id(schema)] = schema
-                waiting += [schema.get("then"), schema.get("else"), self._target(schema)]
-                for keyword in ("allOf", "anyOf", "oneOf"):
-                    waiting += schema.get(keyword, ())
-        return list(seen.values())
-
-    def _target(self, schema: Schema) -> object:
-        start, *keys = schema.get("$ref", "").split("/")
-        target: object = self._schema if start == "#" else None
-        for key in keys:
-            name = key.replace("~1", "/").replace("~0", "~")
-            target = target.get(name) if isinstance(target, dict) else None
-        return target
+def schema_of(parent: Schema, segment: object) -> Schema | None:
+    listed = parent.get("properties")
+    if listed and isinstance(segment, str) and segment in listed:
+        found = listed[segment]
+    elif isinstance(segment, int) or segment in ("first", "last"):
+        found = parent.get("items")
+    elif isinstance(segment, Path) or segment == "size" or listed is None:
+        found = ANYTHING
+    elif (found := parent.get("additionalProperties", False)) is False:
+        return None
+    return found if isinstance(found, dict) else ANYTHING
