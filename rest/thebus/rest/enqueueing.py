@@ -5,7 +5,7 @@ from uuid import UUID
 
 from fastapi import Request, Response
 
-from thebus.core.base.errors import TemplateMissingError, TooLargeError
+from thebus.core.base.errors import InvalidError, TemplateMissingError, TooLargeError
 from thebus.core.notifications.enqueue.request import EnqueueRequest, EnqueueResult
 from thebus.core.notifications.records.tracking import Cancelled, Progress
 from thebus.rest import routing
@@ -23,7 +23,7 @@ router = routing.router("Notifications", prefix=PREFIX)
     "/enqueue",
     status_code=202,
     response_model=EnqueueResult,
-    responses=documented(TooLargeError, TemplateMissingError, form=NotificationError),
+    responses=documented(TemplateMissingError, form=NotificationError),
     openapi_extra={
         "parameters": [header("Idempotency-Key", "A GUID: the `sourceMessageId`."), TRACEPARENT],
         "requestBody": {
@@ -35,7 +35,10 @@ router = routing.router("Notifications", prefix=PREFIX)
 async def enqueue(request: Request) -> Response:
     """Notify up to 500 people. Needs `notifications.enqueue`, as the routes below do."""
     caller = routing.authenticate(request)
-    body = await routing.read_body(request, routing.MAX_BODY_BYTES)
+    try:
+        body = await routing.read_body(request, routing.MAX_BODY_BYTES)
+    except TooLargeError:  # the contract has no 413
+        raise InvalidError.of("body", "it is over the limit of 1 MiB") from None
     result = await routing.core_of(request).notifications.enqueuer.enqueue(
         caller,
         body.removeprefix(BOM_UTF8),

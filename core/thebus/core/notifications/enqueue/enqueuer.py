@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from thebus.core.access.scopes import ENQUEUE, Caller
 from thebus.core.base.batcher import Batcher
 from thebus.core.base.database import Database
-from thebus.core.base.errors import InvalidError, TooLargeError
+from thebus.core.base.errors import InvalidError
 from thebus.core.base.models import invalid
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.catalog.routing import Routing
@@ -27,6 +27,7 @@ from thebus.core.notifications.enqueue.request import (
     EnqueueResult,
     fields_of,
     key_of,
+    respell,
 )
 from thebus.core.notifications.kinds.library import Library
 from thebus.core.notifications.recipients.contacts import Recipient
@@ -108,7 +109,8 @@ class Enqueuer:
         result, kind = await self.accept(
             caller.service, key_of(fields, header_key), fields, traceparent
         )
-        self._accepted.labels(caller.service, kind).inc()
+        if kind:  # a repeat is answered even if it names none
+            self._accepted.labels(caller.service, kind).inc()
         self._seconds.observe(time.perf_counter() - began)
         return result
 
@@ -134,9 +136,10 @@ class Enqueuer:
             return result_of(known.earlier), kind.name if kind else ""
         if kind is None:
             raise InvalidError.of("kind", f"there is no kind {request.kind!r}")
+        respell(request.payload, kind.schema)
         payload = msgspec.json.encode(request.payload)
         if len(payload) > MAX_PAYLOAD_BYTES:
-            raise TooLargeError.of("payload", "it is over the limit of 1 MiB")
+            raise InvalidError.of("payload", "it is over the limit of 1 MiB")
         kind.payloads.check_fields(payload)
         self._disk.require_room()
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from thebus.core.base.errors import TemplateMissingError, TooLargeError
+from thebus.core.base.errors import InvalidError, TemplateMissingError
 from thebus.core.notifications.enqueue.request import EnqueueRequest
 from thebus.core.notifications.kinds.library import Kind
 from thebus.core.notifications.kinds.rendering import TemplateError
@@ -80,9 +80,7 @@ class Plan:
                     await asyncio.sleep(0)
                     pause_at = time.monotonic() + SLICE_SECONDS
             if self.size > MAX_TEXT:
-                raise TooLargeError.of(
-                    "payload", "its texts come to over 32 MiB; split the request"
-                )
+                raise InvalidError.of("payload", "its texts come to over 32 MiB; split the request")
 
     def _add(
         self, writer: Writer, to: Recipient, channel: ChannelName, provided: Collection[str]

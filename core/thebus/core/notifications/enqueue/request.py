@@ -59,6 +59,10 @@ class EnqueueResult(Model):
     """Pairs of recipient and channel that got none."""
 
 
+def camel_cased(name: str) -> str:
+    return name[:1].lower() + name[1:]
+
+
 def fields_of(body: bytes) -> dict[str, Any]:
     try:
         document = decoded(body)
@@ -66,10 +70,27 @@ def fields_of(body: bytes) -> dict[str, Any]:
         raise InvalidError.of("body", str(error)) from None
     if not isinstance(document, dict):
         raise InvalidError.of("body", "it must be a JSON object")
-    fields = {name[:1].lower() + name[1:]: value for name, value in document.items()}
+    fields = {camel_cased(name): value for name, value in document.items()}
     if len(fields) < len(document):
         raise InvalidError.of("body", "it has one field in both camelCase and PascalCase")
     return fields
+
+
+def respell(value: Any, schema: Any) -> None:
+    """Give a payload's PascalCase fields the camelCase names that its schema lists."""
+    if not isinstance(schema, dict):
+        return
+    if isinstance(value, list) and isinstance(items := schema.get("items"), dict):
+        for item in value if "properties" in items or "items" in items else ():
+            respell(item, items)
+    elif isinstance(value, dict):
+        listed = schema.get("properties", {})
+        for given in list(value):
+            name = given if given in listed else camel_cased(given)
+            if name in listed:
+                if name not in value:
+                    value[name] = value.pop(given)
+                respell(value[name], listed[name])
 
 
 def key_of(fields: dict[str, Any], header: str | None) -> UUID:

@@ -1,6 +1,7 @@
 """Kinds with their active templates compiled, cached by version."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sqlmodel import col, select
 
@@ -29,6 +30,7 @@ class Kind:
     required: bool
     ttl_seconds: int
     recipients_path: str | None
+    schema: dict[str, Any] | None
     payloads: PayloadCheck
     templates: dict[str, Template]
 
@@ -84,6 +86,7 @@ class Library:
             required=row.required,
             ttl_seconds=row.ttl_seconds,
             recipients_path=row.trigger["recipients"] if row.trigger else None,
+            schema=row.payload_schema,
             payloads=PayloadCheck(row.payload_schema),
             templates={
                 t.locale: Template(

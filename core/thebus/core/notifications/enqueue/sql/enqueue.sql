@@ -53,7 +53,8 @@ begin
     select array(select id from unnest(v_given) except select id from fresh) into v_repeats;
 
     insert into thebus.skips
-    select * from json_populate_recordset(null::thebus.skips, p_skips) where enqueue_id <> all(v_repeats);
+    select * from json_populate_recordset(null::thebus.skips, p_skips)
+    where enqueue_id <> all(v_repeats);
 
     -- Since they were rendered, a recipient may have been erased, or another service may have sent
     -- the same thing. Those become skips.
@@ -72,11 +73,13 @@ begin
         end
         from given where id not in (select id from made) returning enqueue_id
     ), recounted as (
-        update thebus.enqueues e set enqueued = enqueued - late.count, skipped = skipped + late.count
+        update thebus.enqueues e
+        set enqueued = enqueued - late.count, skipped = skipped + late.count
         from (select enqueue_id, count(*) from skipped group by enqueue_id) late
         where e.ctid = (select ctid from thebus.enqueues where id = late.enqueue_id)
     )
-    select array_agg(id) filter (where waiting is null and id not in (select id from unnest(p_finished))),
+    select array_agg(id)
+            filter (where waiting is null and id not in (select id from unnest(p_finished))),
         array_agg(recipient_id) filter (where waiting = 'address')
     into v_to_queue, v_parked from made;
 
