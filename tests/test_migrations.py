@@ -5,7 +5,7 @@ import asyncpg
 import pytest
 
 from thebus.core.base.database import engine_for
-from thebus.core.base.errors import ConflictError
+from thebus.core.base.errors import ConflictError, UnavailableError
 from thebus.core.base.tables import metadata
 from thebus.core.migrations import apply
 from thebus.core.migrations.apply import migrate
@@ -82,6 +82,19 @@ async def test_nodes_may_migrate_an_empty_database_together(url, new_database):
     shared = await new_database("template0")
     await asyncio.gather(*(migrate(shared) for _ in range(3)))
     assert await rows(shared, SCHEMA) == await rows(url, SCHEMA)
+
+
+async def test_an_older_release_does_not_replace_a_newer_ones_functions(url, monkeypatch):
+    await migrate(url)
+    monkeypatch.setattr(apply, "RELEASE", [0, 0, 9])
+    with pytest.raises(ConflictError, match="a newer TheBus"):
+        await migrate(url)
+
+
+async def test_a_database_that_cannot_be_used_is_named_as_the_cause(url):
+    for wrong, cause in [("//nobody@", 'role "nobody"'), ("//thebus@/no_", 'database "no_')]:
+        with pytest.raises(UnavailableError, match=cause):
+            await migrate(url.replace("//thebus@/" if "no_" in wrong else "//thebus@", wrong))
 
 
 async def test_changed_functions_replace_the_installed_ones(url, monkeypatch):

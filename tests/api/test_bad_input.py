@@ -1,5 +1,6 @@
 """Whatever is sent, the answer is the contract's error form, and a refusal changes nothing."""
 
+import asyncio
 import json
 from urllib.parse import quote
 
@@ -174,3 +175,11 @@ async def test_a_vast_number_in_a_payload_is_checked_like_any_other(bus):
 async def test_a_nul_in_free_text_does_not_fail_its_call(rest):
     assert not (await rest.post("/admin/tokens/revoke", jti="a\0", reason="b\0"))["known"]
     assert (await rest.get("/admin/audit"))["entries"][-1]["action"] == "token.revoke"
+
+
+async def test_endless_headers_are_cut_off(node, rest):
+    reader, writer = await asyncio.open_connection(*node.http.removeprefix("http://").split(":"))
+    writer.write(b"GET /thebus/api/v1/health HTTP/1.1\r\nX-Long: " + b"x" * 2**17)
+    assert b"over the limit of 128 KiB" in await reader.read()
+    writer.close()
+    assert (await rest.get("/health"))["status"] == "up"

@@ -219,18 +219,22 @@ async def test_p5_a_slow_endpoint_sees_no_duplicates(rest, other_node, connect, 
     assert hook.most_open == 3
 
 
-async def test_large_payloads_under_way_are_bounded(rpc, receiver):
+async def test_large_payloads_under_way_are_bounded_across_subscriptions(node, rpc, receiver):
     hook = await receiver(hang)
-    await rpc.subscribe(
-        mode="push", endpoint_url=hook.url, max_concurrency=1000, push_timeout_seconds=2
-    )
-    await rpc.post("/admin/subscriptions/billing/pause")
-    for _ in range(60):
+    await rpc.create_topic()
+    for _ in range(40):
         await rpc.publish("orders", "x" * (2**20 - 2))
-    await rpc.post("/admin/subscriptions/billing/resume")
-    await hook.until(1)
-    await eventually(lambda: hook.open == 0)
-    assert 1 < hook.most_open <= 33
+    for n in range(10):
+        await rpc.subscribe(f"hook-{n}", mode="push", endpoint_url=hook.url, push_timeout_seconds=3)
+        await rpc.post(f"/admin/subscriptions/hook-{n}/pause")
+        await rpc.post(f"/subscriptions/hook-{n}/replay", from_id=0)
+    await node.core.consumers.take_turns()
+    await node.core.db.fetch("update thebus.subscriptions set paused = false")  # all at once
+
+    await hook.until(20)
+    await eventually(lambda: hook.open < len(hook.calls))
+    # The budget, four claims on their way, and one message for each that held nothing.
+    assert hook.most_open <= 32 + 4 * 4 + 10
 
 
 async def test_a_stopping_node_hands_back_what_it_was_sending(database_url, connect, receiver):

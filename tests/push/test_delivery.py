@@ -143,7 +143,7 @@ async def test_a_key_is_pushed_one_at_a_time_in_order(rest, receiver):
 async def test_redirects_and_cookies_are_ignored_and_connections_reused(rest, receiver):
     elsewhere = await receiver()
     hook = await receiver(answering(307, headers={"Location": elsewhere.url, "Set-Cookie": "a=b"}))
-    url = hook.url.replace("127.0.0.1", "shop:s3cret@localhost")
+    url = hook.url.replace("127.0.0.1", "shop:s3cret@localhost") + "?token=s3cret"
     await rest.subscribe(mode="push", endpoint_url=url, max_attempts=1, max_concurrency=1)
     await rest.publish_batch("orders", [{"payload": 1}, {"payload": 2}])
     await until_queue(rest, dead=2)

@@ -1,5 +1,6 @@
 """A real PostgreSQL of our own, reached only by a socket in its private folder."""
 
+import logging
 import os
 import pwd
 import shutil
@@ -14,6 +15,8 @@ from urllib.parse import quote
 import psutil
 
 from thebus.server.settings import StartError, as_root
+
+log = logging.getLogger(__name__)
 
 SOCKET = ".s.PGSQL.5432"
 MAX_SOCKET_PATH = 103
@@ -87,13 +90,13 @@ class EmbeddedPostgres:
             "-k",
             f'"{self.folder}"',
         ]
-        with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+        with open(self._log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
             # In its own group, so that Ctrl-C reaches it only after the workers have finished.
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=out,
+                stderr=out,
                 process_group=0,
                 **self._how,
             )
@@ -114,6 +117,7 @@ class EmbeddedPostgres:
                 )
 
     def _create(self) -> None:
+        log.info("Creating a new database in %s", self.folder.parent)
         # Under another name until it is whole, so that a crash here leaves nothing half made.
         draft = self.folder.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)

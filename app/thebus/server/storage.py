@@ -14,6 +14,7 @@ from thebus.core.base.errors import UnauthenticatedError
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.migrations.apply import migrate
 from thebus.server.binaries import postgres_binaries
+from thebus.server.logs import start_logging
 from thebus.server.postgres import EmbeddedPostgres, url_of
 from thebus.server.settings import Settings, StartError
 
@@ -50,6 +51,7 @@ async def tokens_of(url: str, settings: Settings) -> AsyncIterator[Tokens]:
 
 async def issue_token(settings: Settings, new: NewToken) -> str:
     """Works whether or not the server is running."""
+    start_logging()  # so that a mistyped folder is not made a new bus in silence
 
     async def issue(url: str) -> str:
         async with tokens_of(url, settings) as tokens:

@@ -18,7 +18,7 @@ from thebus.server.storage import embedded, prepare_embedded
 
 log = logging.getLogger(__name__)
 
-STOP_SECONDS = 8
+STOP_SECONDS = 9
 
 
 def run_worker(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:

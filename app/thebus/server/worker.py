@@ -6,8 +6,8 @@ import multiprocessing
 import resource
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from multiprocessing.connection import Connection
 
 import uvicorn
@@ -16,14 +16,9 @@ import uvloop
 from thebus.core.runtime import Core, Options, running
 from thebus.rest.app import create_app
 from thebus.rpc.server import STOP_SECONDS, serving
+from thebus.server.http import BoundedProtocol, HttpServer
 from thebus.server.logs import start_logging
 from thebus.server.settings import Settings
-
-
-class HttpServer(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # they are ours
 
 
 def work(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:
@@ -57,7 +52,7 @@ async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterat
     async with running(options) as core:
         config = uvicorn.Config(
             create_app(core),
-            http="httptools",
+            http=BoundedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -75,7 +70,7 @@ async def node(settings: Settings, url: str, http: socket.socket) -> AsyncIterat
         ):
             group.create_task(server.serve([http]))
             yield core
-            core.wakeups.stop()  # polls and streams end first, since both servers wait for them
+            core.stop()  # polls and streams end first, since both servers wait for them
             server.should_exit = True
 
 

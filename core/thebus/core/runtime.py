@@ -61,6 +61,11 @@ class Core:
         self.pusher = Pusher(db, outgoing, self.push_failures)
         self.consumers = Consumers(db, wakeups, self.settler, {"push": self.pusher.push})
 
+    def stop(self) -> None:
+        """Take no more work: end polls and streams, and let consumers finish what they hold."""
+        self.wakeups.stop()
+        self.consumers.leave()
+
     def passes(self) -> dict[Pass, float]:
         """Each with its pause in seconds. An idle process makes under ten queries a second."""
         return {

@@ -63,7 +63,7 @@ async def list_dead_letters(
         ]
         async for part in await core.dead_letters.page(caller, name, from_id, limit)
     )
-    return wire.respond_in_parts(wire.DeadPage(name, []), parts)
+    return await wire.respond_in_parts(wire.DeadPage(name, []), parts)
 
 
 @router.post("/subscriptions/{name}/dead/requeue")

@@ -38,4 +38,4 @@ async def history(
         [wire.StoredMessage(m.id, m.idempotency_key, **content(m)) for m in part]
         async for part in await core.history.page(caller, topic, from_id, limit)
     )
-    return wire.respond_in_parts(wire.HistoryPage(topic, []), parts)
+    return await wire.respond_in_parts(wire.HistoryPage(topic, []), parts)

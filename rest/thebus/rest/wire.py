@@ -80,12 +80,13 @@ def respond(body: msgspec.Struct, status: int = 200) -> Response:
     return Response(msgspec.json.encode(body), status, media_type="application/json")
 
 
-def respond_in_parts(empty: Wire, parts: AsyncIterator[Sequence[Wire]]) -> Response:
+async def respond_in_parts(empty: Wire, parts: AsyncIterator[Sequence[Wire]]) -> Response:
     """Fill the last field of a page as it is read: whole, it could be half a gigabyte."""
+    first: Sequence[Wire] = await anext(parts, [])  # while a failure can still be a status
 
     async def chunks() -> AsyncIterator[bytes]:
-        yield msgspec.json.encode(empty).removesuffix(b"]}")
-        comma = b""
+        yield msgspec.json.encode(empty).removesuffix(b"]}") + msgspec.json.encode(first)[1:-1]
+        comma = b"," if first else b""
         async for part in parts:
             if part:
                 yield comma + msgspec.json.encode(part)[1:-1]

@@ -1,8 +1,9 @@
 """Connections to PostgreSQL, with the driver's errors turned into ours."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -47,8 +48,9 @@ PINNED_PLANS = """
 # The codes that our SQL functions raise.
 RAISED = {"TB400": InvalidError, "TB404": NotFoundError, "TB409": ConflictError}
 
-# Connection, read-only or rolled-back transaction, resources, lock timeout, shutdown, I/O.
-PASSING_SQLSTATES = ("08", "25", "40", "53", "55", "57", "58")
+# Connection, read-only transaction, login, no such database, rollback, missing right, resources,
+# lock timeout, shutdown, I/O: each is the operator's to mend, and no fault of the caller or ours.
+PASSING_SQLSTATES = ("08", "25", "28", "3D", "40", "42501", "53", "55", "57", "58")
 DRIVER_ERRORS = (
     OSError,
     asyncpg.PostgresError,
@@ -108,7 +110,7 @@ async def keep_session(connection: object) -> None:
 class Database:
     """Single statements on one pool, and SQLModel transactions on another.
 
-    Apart, an admin's slow page can never take a connection from a publish.
+    The first has its plans pinned, and no connection of it is held across a round trip.
     """
 
     def __init__(self, url: str) -> None:
@@ -120,6 +122,8 @@ class Database:
             max_size=12,
         )
         self._engine = engine_for(url)
+        self._locking = asyncio.Semaphore(3)
+        self._answered_at = 0.0
         self._turns = WeakValueDictionary[object, asyncio.Lock]()
 
     async def __aenter__(self) -> Self:
@@ -135,13 +139,15 @@ class Database:
         try:
             async with asyncio.timeout(CALL_SECONDS), self._pool.acquire() as connection:
                 try:
-                    return await connection.fetch(sql, *arguments)
+                    rows = await connection.fetch(sql, *arguments)
                 except asyncio.CancelledError:
                     # Cancelling politely would wait for a server that may be gone.
                     connection.terminate()
                     raise
         except DRIVER_ERRORS as error:
             raise translated(error) from None
+        self._answered_at = time.monotonic()
+        return rows
 
     async def row(self, sql: str, *arguments: object) -> asyncpg.Record:
         [row] = await self.fetch(sql, *arguments)
@@ -159,14 +165,20 @@ class Database:
         except DRIVER_ERRORS as error:
             raise translated(error) from None
 
+    @asynccontextmanager
+    async def locking_transaction(self) -> AsyncIterator[AsyncSession]:
+        """One that may wait for a topic's lock. Together they get only half of the pool."""
+        async with self._locking, self.transaction() as session:
+            yield session
+
     def turn(self, key: object) -> asyncio.Lock:
         """Calls that would wait for the same row lock queue here, holding no connection."""
         return self._turns.setdefault(key, asyncio.Lock())
 
     async def answers(self) -> bool:
-        try:
+        """Anyone's answer will do, since under load ours may not get a connection in time."""
+        began = time.monotonic()
+        with suppress(BusError, TimeoutError):
             async with asyncio.timeout(2):
                 await self.fetch("select")
-        except (BusError, TimeoutError, asyncpg.PostgresError):
-            return False
-        return True
+        return self._answered_at >= began

@@ -1,9 +1,19 @@
 """What all tables share."""
 
-from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Column, DateTime, Identity, MetaData, Text, func
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BigInteger,
+    Column,
+    DateTime,
+    Identity,
+    Integer,
+    MetaData,
+    Text,
+    func,
+)
 from sqlalchemy.orm import registry
 from sqlalchemy.types import TypeEngine
 from sqlmodel import Field, SQLModel
@@ -62,4 +72,4 @@ class Installed(Table, table=True):
     __tablename__ = "installed"
 
     checksum: str = column(Text, primary_key=True)
-    installed_at: datetime = created()
+    release: list[int] = column(ARRAY(Integer))

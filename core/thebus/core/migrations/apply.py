@@ -1,4 +1,5 @@
 import hashlib
+from importlib.metadata import version
 from pathlib import Path
 
 from alembic import command
@@ -10,6 +11,7 @@ from thebus.core.base.database import DRIVER_ERRORS, engine_for, translated
 from thebus.core.base.errors import ConflictError
 
 CORE = Path(__file__).parents[1]
+RELEASE = [int(part) for part in version("thebus").split(".")[:3]]
 # Lower layers first.
 FEATURES = (
     *("base", "access", "bus/catalog", "bus/messages", "bus/deliveries"),
@@ -45,13 +47,18 @@ async def migrate(url: str) -> None:
     try:
         async with engine.begin() as connection:
             await connection.run_sync(upgrade_tables)
+            newer = text("select true from thebus.installed where release > :ours")
+            if await connection.scalar(newer, {"ours": RELEASE}):
+                raise ConflictError("a newer TheBus has used this database")
             script = functions()
             checksum = hashlib.sha256(script.encode()).hexdigest()
             if await connection.scalar(text("select checksum from thebus.installed")) != checksum:
                 driver = (await connection.get_raw_connection()).driver_connection
                 assert driver
                 await driver.execute(f"{script} delete from thebus.installed")
-                await driver.execute("insert into thebus.installed values ($1, now())", checksum)
+                await driver.execute(
+                    "insert into thebus.installed values ($1, $2)", checksum, RELEASE
+                )
     except DRIVER_ERRORS as error:
         raise translated(error) from error
     finally:
@@ -59,11 +66,11 @@ async def migrate(url: str) -> None:
 
 
 def upgrade_tables(connection: Connection) -> None:
-    version, encoding = connection.execute(
+    server, encoding = connection.execute(
         text("select current_setting('server_version_num')::int, getdatabaseencoding()")
     ).one()
-    if version < 150000:
-        raise ConflictError(f"PostgreSQL 15 or later is needed, and this is {version // 10000}")
+    if server < 150000:
+        raise ConflictError(f"PostgreSQL 15 or later is needed, and this is {server // 10000}")
     if encoding != "UTF8":
         raise ConflictError(f"the database's encoding must be UTF8, and it is {encoding}")
 

@@ -40,7 +40,7 @@ class Catalog:
 
     async def change_topic(self, caller: Caller, name: str, change: TopicChange) -> None:
         caller.require_on_topic(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             topic = await topic_to_change(session, name)
             topic.sqlmodel_update(change.model_dump(by_alias=False, exclude_unset=True))
             audit.record(session, caller, "topic.change", name, asked(change))
@@ -48,7 +48,7 @@ class Catalog:
     async def create_subscription(self, caller: Caller, new: NewSubscription) -> str | None:
         """Answers with the secret of a push subscription."""
         caller.require(ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             topic = await topic_to_change(session, new.topic)
             subscription = SubscriptionRow(
                 **new.model_dump(by_alias=False, exclude={"topic"}),
@@ -64,7 +64,7 @@ class Catalog:
     ) -> None:
         caller.require_on_subscription(name, ADMIN)
         changed = change.model_dump(by_alias=False, exclude_unset=True)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
             try:
                 settings = SubscriptionSettings.model_validate(subscription.model_dump() | changed)
@@ -76,7 +76,7 @@ class Catalog:
     async def set_paused(self, caller: Caller, name: str, paused: bool) -> None:
         """A paused subscription still collects messages, but gives none out."""
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
             subscription.paused = paused
             audit.record(session, caller, f"subscription.{'pause' if paused else 'resume'}", name)
@@ -84,7 +84,7 @@ class Catalog:
 
     async def change_push_secret(self, caller: Caller, name: str) -> PushSecret:
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
             if subscription.mode != "push":
                 raise InvalidError(f"{name} is a pull subscription, so it has no secret")

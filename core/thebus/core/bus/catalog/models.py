@@ -1,5 +1,6 @@
 """The fields, limits and defaults of topics and subscriptions."""
 
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -26,7 +27,8 @@ def check_endpoint(text: str) -> str:
 
 def without_credentials(url: str) -> str:
     parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    query = re.sub(r"=[^&]+", "=***", parts.query)  # as often as not, one is a token
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
 
 
 class RetryPolicy(Input):

@@ -4,12 +4,12 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 
 from thebus.core.base.database import Database
 from thebus.core.base.errors import BusError, NotFoundError
 from thebus.core.base.wakeups import Bell
+from thebus.core.bus.consumer.budget import Budget
 from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, retry
 from thebus.core.bus.consumer.pace import Pace
 from thebus.core.bus.deliveries.leases import MAX_SLOTS, Slots, new_base
@@ -43,7 +43,7 @@ class Runner:
         name: str,
         bell: Bell,
         handler: Handler,
-        byte_share: Callable[[], int],
+        budget: Budget,
     ) -> None:
         self._db = db
         self._settler = settler
@@ -51,12 +51,11 @@ class Runner:
         self._name = name
         self._bell = bell
         self._handler = handler
-        self._byte_share = byte_share
+        self._budget = budget
         self._pace = Pace()
         self._revision = -1
         self._turn_until = 0.0
         self._slots = MAX_SLOTS
-        self._bytes = 0
         self._finished: dict[Outcome, list[Slots]] = defaultdict(list)
         self.calls: set[asyncio.Task[Outcome]] = set()
         self.leaving = False
@@ -122,16 +121,17 @@ class Runner:
 
     async def _claim(self) -> None:
         """Start calls in the free slots."""
-        probe = self._pace.probing
-        busy = len(self.calls)
-        room = self._byte_share() - self._bytes
         if self.leaving or self._turn_until < time.monotonic() or self._pace.seconds_to_wait():
             return
-        if busy >= (1 if probe else self._slots) or room <= 0:
-            return
+        probe = self._pace.probing
+        if len(self.calls) < (1 if probe else self._slots):
+            async with self._budget.claiming:
+                if (room := self._budget.room(self._id)) > 0:
+                    await self._claim_within(room, probe)
 
+    async def _claim_within(self, room: int, probe: bool) -> None:
         lease = new_base()
-        rows = await self._db.fetch(CLAIM, self._id, lease, probe, busy, room)
+        rows = await self._db.fetch(CLAIM, self._id, lease, probe, len(self.calls), room)
         if not rows:
             self.leaving = True  # it has been deleted
             return
@@ -169,11 +169,11 @@ class Runner:
             elif outcome.action != "bury":
                 self._pace.failed(message.id, was_probe=probe)
             self.calls.remove(call)
-            self._bytes -= len(message.payload)
+            self._budget.add(self._id, -len(message.payload))
             self._finished[outcome].append(slots)
             self._bell.ring()
 
         call = asyncio.create_task(self._handler(terms, attempt, message))
         call.add_done_callback(finish)
         self.calls.add(call)
-        self._bytes += len(message.payload)
+        self._budget.add(self._id, len(message.payload))

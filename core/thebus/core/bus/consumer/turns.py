@@ -11,6 +11,7 @@ from contextlib import suppress
 from thebus.core.base.database import Database
 from thebus.core.base.errors import BusError
 from thebus.core.base.wakeups import Wakeups
+from thebus.core.bus.consumer.budget import Budget
 from thebus.core.bus.consumer.handling import Handler
 from thebus.core.bus.consumer.runner import Runner
 from thebus.core.bus.deliveries.leases import new_base
@@ -21,8 +22,6 @@ TURN_SECONDS = 4
 # At a stop: first for calls under way, then for settling them.
 GRACE_SECONDS = 3
 SETTLE_SECONDS = 1
-# Of payloads under way, shared among the subscriptions that are busy.
-PROCESS_BYTES = 32 * 2**20
 
 
 class Consumers:
@@ -36,6 +35,8 @@ class Consumers:
         self._handlers = handlers
         self._process = new_base()
         self._runners: dict[int, Runner] = {}
+        self._budget = Budget()
+        self._grace_until = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def take_turns(self) -> None:
@@ -44,6 +45,8 @@ class Consumers:
             "select * from thebus.take_turns($1, $2, $3)",
             *(self._process, TURN_SECONDS, list(self._runners)),
         )
+        if self._grace_until:
+            return
         for subscription_id, name, mode, revision in rows:
             if subscription_id not in self._runners:
                 self._start(subscription_id, name, self._handlers[mode])
@@ -53,25 +56,23 @@ class Consumers:
 
     def _start(self, subscription_id: int, name: str, handler: Handler) -> None:
         bell = self._wakeups.bell(name)
-        runner = Runner(
-            self._db, self._settler, subscription_id, name, bell, handler, self._byte_share
-        )
+        runner = Runner(self._db, self._settler, subscription_id, name, bell, handler, self._budget)
         self._runners[subscription_id] = runner
         task = asyncio.create_task(runner.run())
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: self._runners.pop(subscription_id))
 
-    def _byte_share(self) -> int:
-        busy = sum(1 for runner in self._runners.values() if runner.calls)
-        return PROCESS_BYTES // (busy + 1)
+    def leave(self) -> None:
+        self._grace_until = self._grace_until or time.monotonic() + GRACE_SECONDS
+        for runner in self._runners.values():
+            runner.leave()
 
     async def finish(self) -> None:
         """Let calls under way end, hand back those that do not, and give up every turn."""
-        for runner in self._runners.values():
-            runner.leave()
+        self.leave()
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=GRACE_SECONDS)
+            await asyncio.wait(self._tasks, timeout=self._grace_until - time.monotonic())
         for runner in self._runners.values():
             for call in runner.calls:
                 call.cancel()

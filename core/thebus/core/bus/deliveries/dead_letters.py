@@ -91,7 +91,8 @@ class DeadLetters:
         async with self._db.transaction() as session:
             _, topic = await find_subscription(session, name)
             action = "dead.requeue" if requeue else "dead.discard"
-            audit.record(session, caller, action, name, {"ids": ids})
+            details = {"all": True} if ids is None else {"asked": len(ids), "ids": ids[:100]}
+            audit.record(session, caller, action, name, details)
         total, cursor = 0, 0
         while cursor is not None:
             async with self._db.turn(("topic", topic.id)):

@@ -31,6 +31,8 @@ OLDEST_SNAPSHOT = """
         and backend_type <> 'autovacuum worker'
 """
 
+PUSH_SETTINGS = {"endpoint_url", "push_timeout_seconds", "max_concurrency"}
+
 Counters = dict[int, dict[str, Any]]
 
 
@@ -136,9 +138,7 @@ class Stats:
         queues = await self._counters("queue_counters", rows)
         return [
             Subscription(
-                **row.model_dump(
-                    exclude={"queue", "endpoint_url", "push_timeout_seconds", "max_concurrency"}
-                ),
+                **row.model_dump(exclude={"queue", "push_secret", *PUSH_SETTINGS}),
                 **push_settings(row),
                 topic=topics[row.topic_id].name,
                 queue=Queue(**queues[row.id]),
@@ -152,8 +152,5 @@ class Stats:
 def push_settings(row: SubscriptionRow) -> dict[str, Any]:
     if row.mode != "push":
         return {}
-    return {
-        "endpoint_url": without_credentials(row.endpoint_url or ""),
-        "push_timeout_seconds": row.push_timeout_seconds,
-        "max_concurrency": row.max_concurrency,
-    }
+    url = without_credentials(row.endpoint_url or "")
+    return row.model_dump(include=PUSH_SETTINGS) | {"endpoint_url": url}

@@ -22,7 +22,8 @@ LIVE_LEASES = """
 
 
 class HeldLease(Model):
-    id: str
+    id: str | None
+    """What release takes. Hidden from a consumer, who could make a token of it."""
     holder: str
     """The service that pulled."""
     leased_at: datetime
@@ -48,7 +49,8 @@ class Holders:
         async with self._db.transaction() as session:
             subscription, _ = await find_subscription(session, name)
         rows = await self._db.fetch(LIVE_LEASES, subscription.queue, clamp(limit, 1, MAX_PAGE))
-        return [HeldLease(**row) for row in rows]
+        hidden = {} if caller.has(READ) else {"id": None}
+        return [HeldLease(**{**row, **hidden}) for row in rows]
 
     async def release(self, caller: Caller, name: str, lease_id: Id) -> Released:
         caller.require_on_subscription(name, ADMIN)

@@ -38,7 +38,7 @@ class Removal:
     async def purge(self, caller: Caller, name: str) -> Purged:
         """Drop what is waiting or leased. Dead letters and the topic's history stay."""
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
             pending, _ = await unfinished(session, subscription)
             session.add(RetiredRow(queue=subscription.queue))
@@ -48,14 +48,14 @@ class Removal:
 
     async def delete_subscription(self, caller: Caller, name: str, force: bool) -> None:
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             await delete(session, caller, await subscription_to_change(session, name), force)
         self._wakeups.ring(name)
 
     async def delete_topic(self, caller: Caller, name: str, force: bool) -> None:
         """Delete a topic with its history and its subscriptions."""
         caller.require_on_topic(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             topic = await topic_to_change(session, name)
             query = select(SubscriptionRow).where(SubscriptionRow.topic_id == topic.id)
             subscriptions = (await session.exec(query.with_for_update())).all()

@@ -83,7 +83,7 @@ def upgrade() -> None:
     op.create_table(
         "installed",
         sa.Column("checksum", sa.Text(), nullable=False),
-        sa.Column("installed_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("release", sa.ARRAY(sa.Integer()), nullable=False),
         sa.PrimaryKeyConstraint("checksum", name=op.f("installed_pk")),
         schema="thebus",
     )

@@ -150,11 +150,11 @@ begin
         except
         select d.id from thebus.leases l, thebus.in_slots(l, l.held) d where l.queue = p_queue
         except
-        select (
+        (
             select message_id from thebus.chains
-            where queue = p_queue and message_id between wanted and wanted order by message_id limit 1
+            where queue = p_queue and message_id between p_ids[1] and p_ids[cardinality(p_ids)]
+            order by message_id
         )
-        from unnest(p_ids) wanted
         order by 1
     );
 end $$;

@@ -17,6 +17,7 @@ declare
     v_repeats int[] := '{}';
     v_unfiltered int[];
     v_new thebus.delivery[];
+    v_matches text[];
     v_theirs thebus.delivery[];
     v_audience record;
 begin
@@ -79,6 +80,9 @@ begin
         ) d
         where id is not null
     );
+    if p_matches is not null then
+        v_matches := array(select matches from unnest(ids, p_matches) m (id, matches) where id is not null);
+    end if;
     insert into thebus.topic_tallies (topic_id, messages, bytes)
     select p_topic, count(*), sum(size) from unnest(v_new) having count(*) > 0;
 
@@ -90,10 +94,8 @@ begin
         from thebus.subscriptions where topic_id = p_topic group by filter::text
     loop
         v_theirs := case when v_audience.filter is null then v_new else array(
-            select d from unnest(v_new) d where id in (
-                select id from unnest(ids, p_matches) m (id, matches)
-                where v_audience.ids[1] = any(matches::int[])
-            )
+            select d from (select unnest(v_new) as d, unnest(v_matches) as matches) m
+            where v_audience.ids[1] = any(matches::int[])
         ) end;
         continue when cardinality(v_theirs) = 0;
         perform thebus.admit(v_audience.queues, v_theirs, v_now);

@@ -27,11 +27,11 @@ begin
         select message_id from thebus.subscriptions s, lateral (
             (select unnest(v_old) except select unnest(thebus.not_pending(s.queue, v_old)))
             union all
-            select message_id from unnest(v_old) wanted, lateral (
+            (
                 select message_id from thebus.dead_letters
-                where subscription_id = s.id and message_id between wanted and wanted
-                order by message_id limit 1
-            ) letter
+                where subscription_id = s.id and message_id between v_old[1] and next_from - 1
+                order by message_id
+            )
         ) d (message_id)
         where s.topic_id = p_topic
     ), gone as (

@@ -2,6 +2,7 @@
 create function thebus.sweep() returns boolean language plpgsql as $$
 declare
     r thebus.retired;
+    v_any boolean := false;
 begin
     -- A stalled stream ends within a minute.
     delete from thebus.stalls where since < thebus.now() - interval '1 hour';
@@ -13,17 +14,22 @@ begin
     delete from thebus.leases where ctid = any(array(
         select ctid from thebus.leases where queue = r.queue limit 1000 for update skip locked
     ));
+    v_any := v_any or found;
     delete from thebus.runs where ctid = any(array(
         select ctid from thebus.runs where queue = r.queue limit 5000 for update skip locked
     ));
+    v_any := v_any or found;
     delete from thebus.chains where ctid = any(array(
         select ctid from thebus.chains where queue = r.queue limit 5000
     ));
+    v_any := v_any or found;
     delete from thebus.dead_letters where ctid = any(array(
         select ctid from thebus.dead_letters where subscription_id = r.subscription_id limit 5000
     ));
+    v_any := v_any or found;
     delete from thebus.messages
     where ctid = any(thebus.places(r.topic_id, thebus.old_messages(r.topic_id, 0, 'infinity')));
+    v_any := v_any or found;
 
     delete from thebus.retired where id = r.id
         and not exists (select from thebus.leases where queue = r.queue)
@@ -31,5 +37,5 @@ begin
         and not exists (select from thebus.chains where queue = r.queue)
         and not exists (select from thebus.dead_letters where subscription_id = r.subscription_id)
         and not exists (select from thebus.messages where topic_id = r.topic_id);
-    return true;
+    return v_any or found;
 end $$;
