@@ -15,11 +15,11 @@ class Receiver(BaseHTTPRequestHandler):
         try:
             message = webhook.verify(body, dict(self.headers))
         except WebhookVerificationError:
-            self.send_error(401, "the signature does not match")
-            return
-        # Do the work first, then answer. It may come twice, with the same webhook-id.
-        print(message["topic"], message["payload"], flush=True)
-        self.send_response(204)
+            self.send_response(401)
+        else:
+            # Do the work first, then answer. It may come twice, with the same webhook-id.
+            print(message["topic"], message["payload"], flush=True)
+            self.send_response(204)
         self.end_headers()
 
 

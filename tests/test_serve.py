@@ -83,7 +83,10 @@ async def test_a_first_start_writes_a_private_token_and_the_command_issues_more(
         await connect(node, token=while_up.strip()).publish("orders", {"n": 1})
 
         status, _, complaints = await thebus("serve", "--data", data, http_port=0, grpc_port=0)
-        assert (status, complaints) == (1, f"thebus: another thebus is using {data}\n")
+        assert (status, complaints) == (
+            1,
+            f"thebus: another thebus is using {data}; stop it, or see --data\n",
+        )
     assert node.process.returncode == 0
 
     status, while_down, _ = await thebus("token", "till", "sub:billing", "--data", data)

@@ -206,3 +206,13 @@ async def test_a_filter_needs_every_condition_and_well_formed_paths(bus):
     for region, kind, routed in [("спб", "refund", 1), ("msk", "order", 0), ("спб", "gift", 0)]:
         sent = await bus.publish("orders", {"kind": kind}, headers={"REGION": region})
         assert sent.subscriptions == routed
+
+
+async def test_slips_in_settings_are_refused_and_not_ignored(rest):
+    await rest.subscribe(comment="unknown fields pass")
+    await refused(
+        rest.subscribe("a", filters={"headers.region": "spb"}), 400, "did you mean filter"
+    )
+    await refused(rest.subscribe("a", endpoint_url="http://127.0.0.1:9/"), 400, '"mode": "push"')
+    await refused(rest.create_topic("b", retention_day=7), 400, "did you mean retentionDays")
+    await refused(rest.patch("/admin/subscriptions/billing", mode="push"), 400, "cannot change")

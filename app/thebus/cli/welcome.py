@@ -1,6 +1,7 @@
 """What `thebus serve` says once it is serving."""
 
 import shlex
+import sys
 
 from thebus.server.settings import Settings
 
@@ -25,7 +26,10 @@ Try it from another terminal:
 
 def welcome(settings: Settings) -> str:
     if settings.database_url:
-        database, get_token = "THEBUS_DATABASE_URL, schema thebus", "thebus token me admin"
+        database = "THEBUS_DATABASE_URL, schema thebus"
+        # Without the variable, it would make a token for the embedded database.
+        command = shlex.join([sys.argv[0], "token", "me", "admin"])
+        get_token = f": ${{THEBUS_DATABASE_URL:?export it here too}}; {command}"
     else:
         database = f"embedded, in {settings.data_folder}"
         get_token = shlex.join(["cat", str(settings.data_folder / "admin.token")])

@@ -1,9 +1,11 @@
 """Everything that an operator can set. Each field is also a THEBUS_* variable."""
 
 import os
+import re
 import ssl
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import AfterValidator, Field, FilePath, SecretStr
@@ -20,6 +22,14 @@ def as_root() -> bool:
     return os.geteuid() == 0
 
 
+def check_url(url: SecretStr) -> SecretStr:
+    """The driver's own complaint would quote a piece of the password."""
+    hosts = urlsplit(url.get_secret_value()).netloc.rpartition("@")[2].split(",")
+    if not all(re.fullmatch(r"(\[.*\]|[^:]*)(:[0-9]+)?", host) for host in hosts):
+        raise ValueError("it is not a valid URL; percent-encode any / ? # in the password")
+    return url
+
+
 def check_certificates(file: Path) -> Path:
     try:
         ssl.create_default_context(cafile=file)
@@ -31,7 +41,7 @@ def check_certificates(file: Path) -> Path:
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="THEBUS_", env_ignore_empty=True)
 
-    database_url: SecretStr | None = None
+    database_url: Annotated[SecretStr, AfterValidator(check_url)] | None = None
     data: Path | None = None
     host: str = "127.0.0.1"
     # Not THEBUS_PORT, which Kubernetes sets for a service named thebus.

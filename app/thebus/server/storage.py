@@ -35,7 +35,9 @@ def embedded(settings: Settings) -> Iterator[EmbeddedPostgres]:
     try:
         lock = FileLock(folder / "serve.lock", blocking=False).acquire()
     except Timeout:
-        raise FolderInUseError(f"another thebus is using {folder}") from None
+        raise FolderInUseError(
+            f"another thebus is using {folder}; stop it, or see --data"
+        ) from None
     with lock:
         binaries = settings.postgres_bin or postgres_binaries()
         with EmbeddedPostgres(folder / "postgres", binaries.resolve()) as postgres:

@@ -65,7 +65,8 @@ def listen(settings: Settings, port: int, option: str) -> socket.socket:
             if time.monotonic() > deadline:
                 cause = (error.strerror or "").partition(" (")[0]
                 raise StartError(
-                    f"cannot listen on {settings.address(port)}: {cause}; see --host and {option}"
+                    f"cannot listen on {settings.address(port)}: {cause}. "
+                    f"Stop what is there, or see --host and {option}"
                 ) from None
             time.sleep(0.1)
 

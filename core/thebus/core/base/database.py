@@ -61,10 +61,16 @@ DRIVER_ERRORS = (
 )
 
 
+def from_driver(error: BaseException) -> BaseException:
+    """asyncpg's own error, out of SQLAlchemy's wrappers."""
+    if isinstance(error, exc.DBAPIError) and error.orig:
+        return error.orig.__cause__ or error.orig
+    return error
+
+
 def translated(error: BaseException) -> BaseException:
     """Our error for a driver's, or the same error if it is a bug of ours."""
-    if isinstance(error, exc.DBAPIError) and error.orig:
-        error = error.orig.__cause__ or error.orig
+    error = from_driver(error)
     sqlstate = getattr(error, "sqlstate", None)
     if sqlstate in RAISED:
         return RAISED[sqlstate](str(error))

@@ -7,8 +7,8 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import Connection, text
 
-from thebus.core.base.database import DRIVER_ERRORS, engine_for, translated
-from thebus.core.base.errors import ConflictError
+from thebus.core.base.database import CONNECT_SECONDS, DRIVER_ERRORS, engine_for, from_driver
+from thebus.core.base.errors import ConflictError, UnavailableError
 
 CORE = Path(__file__).parents[1]
 RELEASE = [int(part) for part in version("thebus").split(".")[:3]]
@@ -60,7 +60,9 @@ async def migrate(url: str) -> None:
                     "insert into thebus.installed values ($1, $2)", checksum, RELEASE
                 )
     except DRIVER_ERRORS as error:
-        raise translated(error) from error
+        # Only the operator reads this, so it can say more than a caller is told.
+        cause = str(from_driver(error)) or f"no answer within {CONNECT_SECONDS} s"
+        raise UnavailableError(f"the database cannot be used: {cause}") from error
     finally:
         await engine.dispose()
 

@@ -66,6 +66,8 @@ class Catalog:
         changed = change.model_dump(by_alias=False, exclude_unset=True)
         async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
+            if change.mode not in (None, subscription.mode):
+                raise InvalidError("mode cannot change; create another subscription")
             try:
                 settings = SubscriptionSettings.model_validate(subscription.model_dump() | changed)
             except ValidationError as error:

@@ -1,7 +1,8 @@
 """The fields, limits and defaults of topics and subscriptions."""
 
 import re
-from typing import Annotated, Literal, Self
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
@@ -95,13 +96,27 @@ MaxConcurrency = Annotated[
 PUSH_RETRY = RetryPolicy(min_seconds=5, max_seconds=3600)
 
 
-class NewTopic(Input):
+class Spelled(Input):
+    """The contract lets unknown fields pass, but `filters` must not quietly mean no filter."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_near_misses(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config.get("extra") != "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for name in given.keys() - {*known, *cls.model_fields}:
+                for meant in get_close_matches(name[:40], known, n=1, cutoff=0.83):
+                    raise ValueError(f"{name!r} is not a field; did you mean {meant}?")
+        return given
+
+
+class NewTopic(Spelled):
     name: Name
     retention_days: RetentionDays = 30
     payload_schema: PayloadSchema = None
 
 
-class TopicChange(Input):
+class TopicChange(Spelled):
     """Fields that are left out keep their values."""
 
     retention_days: RetentionDays | None = None
@@ -133,13 +148,19 @@ class SubscriptionSettings(Input):
         return self
 
 
-class NewSubscription(SubscriptionSettings):
+class NewSubscription(SubscriptionSettings, Spelled):
     name: Name
     """Unique across the bus."""
     topic: Name
 
+    @model_validator(mode="after")
+    def _meant_to_push(self) -> Self:
+        if self.endpoint_url and "mode" not in self.model_fields_set:
+            raise ValueError('an endpointUrl needs "mode": "push"')
+        return self
 
-class SubscriptionChange(Input):
+
+class SubscriptionChange(Spelled):
     """Fields that are left out keep their values."""
 
     max_attempts: MaxAttempts | None = None
@@ -149,6 +170,8 @@ class SubscriptionChange(Input):
     endpoint_url: Endpoint | None = None
     push_timeout_seconds: PushTimeout | None = None
     max_concurrency: MaxConcurrency | None = None
+    mode: Mode | None = None
+    """It cannot change."""
 
 
 class PushSecret(Model):
