@@ -30,11 +30,12 @@ class Document:
         self._marks: dict[str, Any] = {}
         self._values = self._characters = 0
         source = file.read_bytes()
+        self._lines = dict(enumerate(source.splitlines()))
         try:
             root = self._yaml.compose(source)
             self.data = root and self._read(root, "", root)
         except MarkedYAMLError as error:
-            mark, cause = error.problem_mark, explanation(error, source)
+            mark, cause = error.problem_mark, self._explain(error)
             raise MistakeError(f"{self._place(mark)}: {cause}") from None
         except ReaderError as error:
             cause = f"{error.reason} at offset {error.position}; save it as UTF-8 text"
@@ -52,14 +53,14 @@ class Document:
         """Each cause at its dotted path, or at as much of that path as the file has."""
         lines = []
         for field, cause in causes:
-            path = field
+            path = field.lower()  # the server respells channels and locales
             while path not in self._marks:
                 path = path.rpartition(".")[0]
             lines.append(": ".join(filter(None, [self._place(self._marks[path]), field, cause])))
         return MistakeError("\n".join(lines))
 
     def _read(self, node: Node, path: str, start: Node) -> Any:
-        self._marks[path] = start.start_mark
+        self._marks[path.lower()] = start.start_mark
         self._spend(node)
         prefix = path and f"{path}."
         if isinstance(node, SequenceNode):
@@ -67,6 +68,7 @@ class Document:
         if isinstance(node, MappingNode):
             entries = self._entries(node).items()
             return {name: self._read(value, prefix + name, key) for name, (key, value) in entries}
+        assert isinstance(node, ScalarNode)
         return self._scalar(node)
 
     def _entries(self, node: Node) -> dict[str, tuple[Node, Node]]:
@@ -90,8 +92,10 @@ class Document:
                 own[key.value] = key, value
         return merged | own
 
-    def _scalar(self, node: Node) -> Any:
+    def _scalar(self, node: ScalarNode) -> Any:
         kind = str(node.tag).removeprefix(TAG)
+        if not node.style and b" #{{" in self._lines.get(node.end_mark.line, b""):
+            raise self._mistake(node, "YAML drops ' #{{' as a comment; put the text in quotes")
         if kind in ("str", "timestamp", "value", "merge"):
             return node.value
         if kind in ("null", "bool", "int", "float"):
@@ -107,19 +111,21 @@ class Document:
         if self._values > MAX_VALUES or self._characters > MAX_CHARACTERS:
             raise MistakeError(f"{self._file}: it is too large once its aliases are written out")
 
+    def _explain(self, error: MarkedYAMLError) -> str:
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        line = error.problem_mark.line
+        if error.context_mark and error.context_mark.line != line:
+            cause += f" (see also line {error.context_mark.line + 1})"
+        # Liquid's braces are YAML's too.
+        if re.search(rb"\{[{%]", self._lines.get(line, b"")):
+            cause += f"; {NEEDS_QUOTES}"
+        for near in (line - 1, line):
+            if "\N{NO-BREAK SPACE}".encode() in self._lines.get(near, b""):
+                cause += f"; line {near + 1} has a no-break space, which is no space to YAML"
+        return cause
+
     def _mistake(self, node: Node, cause: str) -> MistakeError:
         return MistakeError(f"{self._place(node.start_mark)}: {cause}")
 
     def _place(self, mark: Any) -> str:
         return f"{self._file}:{mark.line + 1}:{mark.column + 1}"
-
-
-def explanation(error: MarkedYAMLError, source: bytes) -> str:
-    cause = ", ".join(filter(None, [error.context, error.problem]))
-    line: int = error.problem_mark.line
-    if error.context_mark and error.context_mark.line != line:
-        cause += f" (see also line {error.context_mark.line + 1})"
-    # Liquid's braces are YAML's too.
-    if re.search(rb"\{[{%]", b"".join(source.splitlines()[line : line + 1])):
-        cause += f"; {NEEDS_QUOTES}"
-    return cause

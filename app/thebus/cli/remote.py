@@ -59,7 +59,7 @@ class Remote:
             answer = response.json()
             if response.is_success:
                 return answer
-            causes = [(each["field"], each["cause"]) for each in answer.get("details") or ()]
+            causes = [(d.get("field", ""), d["cause"]) for d in answer.get("details") or ()]
             raise RefusedError(answer["message"], causes)
         except (ValueError, KeyError, TypeError, AttributeError):
             status = f"{response.status_code} {response.reason_phrase}"

@@ -14,6 +14,7 @@ from thebus.core.base.errors import UnauthenticatedError
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.migrations.apply import migrate
 from thebus.server.binaries import postgres_binaries
+from thebus.server.logs import start_logging
 from thebus.server.postgres import EmbeddedPostgres, url_of
 from thebus.server.settings import Settings, StartError
 
@@ -34,7 +35,9 @@ def embedded(settings: Settings) -> Iterator[EmbeddedPostgres]:
     try:
         lock = FileLock(folder / "serve.lock", blocking=False).acquire()
     except Timeout:
-        raise FolderInUseError(f"another thebus is using {folder}") from None
+        raise FolderInUseError(
+            f"another thebus is using {folder}; stop it, or see --data"
+        ) from None
     with lock:
         binaries = settings.postgres_bin or postgres_binaries()
         with EmbeddedPostgres(folder / "postgres", binaries.resolve()) as postgres:
@@ -50,6 +53,7 @@ async def tokens_of(url: str, settings: Settings) -> AsyncIterator[Tokens]:
 
 async def issue_token(settings: Settings, new: NewToken) -> str:
     """Works whether or not the server is running."""
+    start_logging()  # so that a mistyped folder is not made a new bus in silence
 
     async def issue(url: str) -> str:
         async with tokens_of(url, settings) as tokens:

@@ -19,7 +19,7 @@ from thebus.server.storage import embedded, prepare_embedded
 
 log = logging.getLogger(__name__)
 
-STOP_SECONDS = 8
+STOP_SECONDS = 9
 
 
 def run_worker(settings: Settings, url: str, http: socket.socket, ready: Connection) -> None:
@@ -66,7 +66,8 @@ def listen(settings: Settings, port: int, option: str) -> socket.socket:
             if time.monotonic() > deadline:
                 cause = (error.strerror or "").partition(" (")[0]
                 raise StartError(
-                    f"cannot listen on {settings.address(port)}: {cause}; see --host and {option}"
+                    f"cannot listen on {settings.address(port)}: {cause}. "
+                    f"Stop what is there, or see --host and {option}"
                 ) from None
             time.sleep(0.1)
 

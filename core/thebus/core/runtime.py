@@ -68,6 +68,11 @@ class Core:
         handlers = {"push": self.pusher.push, **self.notifications.handlers()}
         self.consumers = Consumers(db, wakeups, self.settler, handlers)
 
+    def stop(self) -> None:
+        """Take no more work: end polls and streams, and let consumers finish what they hold."""
+        self.wakeups.stop()
+        self.consumers.leave()
+
     def passes(self) -> dict[Pass, float]:
         """Each with its pause in seconds. An idle process makes under ten queries a second."""
         return {

@@ -10,6 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from fastapi.sse import format_sse_event
+from pydantic import BeforeValidator
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from thebus.core.base.errors import BusError
@@ -22,6 +23,12 @@ from thebus.rest import routing
 from thebus.rest.routing import TheCaller, TheCore
 
 PREFIX = "/api/me"
+
+Cursor = Annotated[
+    Id,
+    BeforeValidator(lambda text: text or MAX_ID),
+    Query(description="The `nextCursor` of the last page. Empty for the first."),
+]
 
 router = routing.router("Inbox", prefix=PREFIX)
 stream_router = routing.router("Inbox", APIRoute, PREFIX)
@@ -48,7 +55,7 @@ class BrowserAccess:
 async def list_inbox(
     core: TheCore,
     caller: TheCaller,
-    cursor: Annotated[Id, Query(description="The `nextCursor` of the last page.")] = MAX_ID,
+    cursor: Cursor = MAX_ID,
     limit: Annotated[int, Query(description="Clamped to 100.")] = 20,
 ) -> Page:
     return await core.notifications.inbox.page(caller, cursor, limit)

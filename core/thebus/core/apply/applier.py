@@ -1,6 +1,7 @@
 """Applies a document in one transaction. A dry run is the same work, rolled back."""
 
 import asyncio
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -167,7 +168,7 @@ class Application:
                 ) from None
             await self._session.flush()
             row = None
-        if trigger and (not row or repr(row.filter) != repr(trigger.filter)):
+        if trigger and (not row or not same(row.filter, trigger.filter)):
             settings = SubscriptionSettings(
                 filter=trigger.filter, retry=PUSH_RETRY, lease_seconds=120
             )
@@ -197,8 +198,7 @@ class Application:
         fields = [
             FieldChange(field=label(field), before=shown(field, old), after=shown(field, new))
             for field, new in after.items()
-            # By repr, because true equals 1.
-            if field != "name" and repr(old := (before or {}).get(field)) != repr(new)
+            if field != "name" and not same(old := (before or {}).get(field), new)
         ]
         if before is not None and not fields:
             return False
@@ -207,6 +207,11 @@ class Application:
         details = {change.field: change.after for change in fields}
         audit.record(self._session, self._caller, f"{type_}.{action}", name, details)
         return True
+
+
+def same(one: Any, other: Any) -> bool:
+    """As JSON: the order of keys means nothing, and true is not 1."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 
 def fields_of(row: Table | None) -> Fields | None:

@@ -1,9 +1,9 @@
 """What an admin declares, and what applying it changed."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from thebus.core.base.models import Input, Model
 from thebus.core.bus.catalog.models import NewSubscription, NewTopic
@@ -13,6 +13,16 @@ from thebus.core.notifications.vocabulary import Channel, Locale
 
 # In a file, a misspelt field would silently return to its default.
 EXACT = ConfigDict(extra="forbid")
+
+
+def check_keys(given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    respelt = validate(given)
+    if len(respelt) < len(given):
+        raise ValueError("two of its keys are spellings of the same one")
+    return respelt
+
+
+Bodies = Annotated[dict[Channel, Body], Field(min_length=1), WrapValidator(check_keys)]
 
 
 class DeclaredTopic(NewTopic):
@@ -26,7 +36,7 @@ class DeclaredSubscription(NewSubscription):
 class DeclaredKind(KindSettings):
     model_config = EXACT
 
-    templates: dict[Locale, dict[Channel, Body]] = {}  # noqa: RUF012
+    templates: Annotated[dict[Locale, Bodies], WrapValidator(check_keys)] = {}  # noqa: RUF012
 
 
 class Declared(Input):

@@ -60,7 +60,10 @@ def invalid(errors: Any) -> InvalidError:
     causes = errors.errors() if isinstance(errors, ValidationError) else errors
     return InvalidError.of_all(
         [
-            (".".join(map(str, cause["loc"])), cause["msg"].removeprefix("Value error, "))
+            (
+                ".".join(str(part) for part in cause["loc"] if part != "[key]"),
+                cause["msg"].removeprefix("Value error, "),
+            )
             for cause in causes
         ]
     )

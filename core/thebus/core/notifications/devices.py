@@ -42,7 +42,7 @@ class NewDevice(Input):
 
     endpoint: Annotated[str, AfterValidator(check_public)] | None = None
     keys: WebPushKeys | None = None
-    fcm_token: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
+    fcm_token: Annotated[str, Field(pattern=r"^[!-~]+$", max_length=4096)] | None = None
 
     @model_validator(mode="after")
     def _one_or_the_other(self) -> Self:
@@ -64,7 +64,8 @@ class Devices:
     async def register(self, caller: Caller, new: NewDevice) -> Device:
         device = Device(id=uuid5(NAMESPACE_URL, new.endpoint or str(new.fcm_token)))
         added, woken = await self._db.row(
-            "select added, thebus.wake_addressed(array[$1::uuid]) from thebus.add_device($1, $2, $3) added",
+            """select added, thebus.wake_addressed(array[$1::uuid])
+            from thebus.add_device($1, $2, $3) added""",
             *(caller.recipient(), device.id, new.model_dump_json(exclude_none=True)),
         )
         if not added:

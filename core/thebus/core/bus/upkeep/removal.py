@@ -39,7 +39,7 @@ class Removal:
     async def purge(self, caller: Caller, name: str) -> Purged:
         """Drop what is waiting or leased. Dead letters and the topic's history stay."""
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             subscription = await subscription_to_change(session, name)
             pending, _ = await unfinished(session, subscription)
             session.add(RetiredRow(queue=subscription.queue))
@@ -49,7 +49,7 @@ class Removal:
 
     async def delete_subscription(self, caller: Caller, name: str, force: bool) -> None:
         caller.require_on_subscription(name, ADMIN)
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             await delete(session, caller, await subscription_to_change(session, name), force)
         self._wakeups.ring(name)
 
@@ -58,7 +58,7 @@ class Removal:
         caller.require_on_topic(name, ADMIN)
         if name in BUILT_IN_TOPICS:
             raise ConflictError(f"notifications need the topic {name}, so it cannot be deleted")
-        async with self._db.transaction() as session:
+        async with self._db.locking_transaction() as session:
             topic = await topic_to_change(session, name)
             query = select(SubscriptionRow).where(SubscriptionRow.topic_id == topic.id)
             subscriptions = (await session.exec(query.with_for_update())).all()

@@ -16,7 +16,9 @@ MAX_PAGE = 100
 HEARTBEAT_SECONDS = 15
 
 MINE = "recipient_id = {} and channel = 'InApp'"
-UNREAD = f"select count(*) from thebus.notifications where {MINE} and status = 'Sent' and read_at is null"
+UNREAD = f"""
+    select count(*) from thebus.notifications where {MINE} and status = 'Sent' and read_at is null
+"""
 NEWEST = f"""
     select coalesce((
         select fact_id from thebus.notifications

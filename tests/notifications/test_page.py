@@ -1,0 +1,154 @@
+"""examples/inbox.html in a real browser, against a real server."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Site
+from playwright.async_api import async_playwright, expect
+
+from thebus.cli.document import Document
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CHROMIUM = shutil.which("chromium")
+# The browser's own background calls pass by Playwright's routes.
+LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH")
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+async def site():
+    """The origin that serves the page."""
+    app = web.Application()
+    app.router.add_static("/", EXAMPLES)
+    async with Site(app, host="127.0.0.1") as server:
+        yield f"http://127.0.0.1:{server.port}"
+
+
+@pytest.fixture
+def settings(site):
+    return {"allowed_origins": site}
+
+
+@pytest.fixture
+async def ann(notifier):
+    await notifier.post("/admin/apply", **Document(EXAMPLES / "shop.yaml").data)
+    return await notifier.person(name="Ann", locale="en")
+
+
+@pytest.fixture
+async def page(node, site):
+    """Fails the test if the page throws, or calls anything but our two servers."""
+    faults = []
+
+    async def block(route):
+        faults.append(route.request.url)
+        await route.abort()
+
+    async def run():
+        async with async_playwright() as playwright:
+            browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=LOOPBACK_ONLY)
+            context = await browser.new_context(timezone_id="Europe/Berlin", locale="en-GB")
+            await context.route(
+                lambda url: not url.startswith((f"{site}/", f"{node.http}/")), block
+            )
+            context.on("weberror", lambda error: faults.append(error.error))
+            opened.set_result(await context.new_page())
+            await done.wait()
+            await browser.close()
+
+    opened, done = asyncio.Future(), asyncio.Event()
+    task = asyncio.create_task(run())
+    await asyncio.wait([task, opened], return_when=asyncio.FIRST_COMPLETED)
+    yield opened.result() if opened.done() else await task
+    done.set()
+    await task
+    assert faults == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def test_the_bell_and_the_list_follow_the_inbox(page, site, node, notifier, connect, ann):
+    for order in range(1, 23):
+        await notifier.enqueue(ann, payload={"orderId": order})
+    token = await notifier.token_of(ann)
+    await page.goto(f"{site}/inbox.html#server={node.http}&token={token}")
+    items, titles = page.get_by_role("listitem"), page.get_by_role("heading", level=3)
+    await expect(items).to_have_count(20)
+    await expect(button(page, "Notifications, 22 unread")).to_have_text("22")
+    assert token not in page.url
+
+    markup = '<img src="x" onerror="throw 1"> & <b>bold</b>'
+    await notifier.enqueue(ann, payload={"orderId": 23, "note": markup})
+    await expect(items.first).to_contain_text(markup)
+    await expect(items.first.get_by_role("link")).to_have_attribute("href", "/orders/23")
+    await button(page, "Show older").click()
+    await expect(titles).to_have_text([f"Order {n} is on its way" for n in range(23, 0, -1)])
+    await expect(button(page, "Show older")).to_be_hidden()
+
+    await button(page, "Mark read: Order 23 is on its way").press("Enter")
+    await expect(button(page, "Notifications, 22 unread")).to_be_visible()
+    await expect(button(page, "Archive: Order 23 is on its way")).to_be_focused()
+    await button(page, "Archive: Order 22 is on its way").click()
+    await expect(items).to_have_count(22)
+    await expect(page).to_have_title("(21) Inbox")
+
+    phone = connect(node, "notifier", token)
+    third = (await phone.get("/api/me/notifications"))["notifications"][2]
+    await phone.post(f"/api/me/notifications/{third['id']}/read")
+    await expect(page.get_by_role("button", name="Mark read:")).to_have_count(20)
+
+    await button(page, "Mark all read").click()
+    await expect(page.get_by_role("button", name="Mark read:")).to_have_count(0)
+    await button(page, "Notifications, 0 unread").click()
+    await expect(items).to_have_count(0)
+    assert (await phone.get("/api/me/notifications"))["unread"] == 0
+
+
+async def test_the_form_connects_and_preferences_are_saved(page, site, node, notifier, ann):
+    path = f"/api/internal/recipients/{ann}/settings"
+    await notifier.put(path, channels={"Sms": {"enabled": False}})
+    await page.goto(f"{site}/inbox.html")
+    await page.get_by_label("Server").fill(node.http)
+
+    async def sign_in(token):
+        await page.get_by_label("Recipient token").fill(token)
+        await button(page, "Connect").click()
+
+    await sign_in("stale")
+    await expect(page.get_by_role("alert")).to_contain_text("Enter a new one")
+    await sign_in(await notifier.token_of(ann))
+    await expect(page.get_by_text("Nothing here")).to_be_visible()
+
+    await page.get_by_role("heading", name="Preferences").click()
+    email = page.get_by_role("group", name="Заказ в пути").get_by_label("Email")
+    await email.uncheck()
+    await page.get_by_label("Least urgency for Email").select_option("High")
+    await page.get_by_role("checkbox", name="Quiet hours").check()
+    await page.get_by_label("From").fill("23:30")
+    await expect(page.get_by_label("Time zone")).to_have_value("Europe/Berlin")
+    await page.get_by_label("Time zone").fill("Berlin")
+    await button(page, "Save preferences").click()
+    await expect(page.get_by_role("alert")).to_contain_text("quietHours.timeZone")
+
+    await page.get_by_label("Time zone").fill("Asia/Tokyo")
+    await button(page, "Save preferences").click()
+    await expect(page.get_by_text("Saved")).to_be_visible()
+    await expect(email).not_to_be_checked()
+    saved = await notifier.get(path)
+    del saved["inForce"]
+    assert saved == {
+        "globalMute": False,
+        "quietHours": {"start": "23:30", "end": "08:00", "timeZone": "Asia/Tokyo", "email": False},
+        "channels": {
+            "Email": {"enabled": True, "minUrgency": "High"},
+            "Sms": {"enabled": False, "minUrgency": "Low"},
+        },
+        "kinds": {"OrderShipped": {"Email": False}},
+    }
