@@ -16,9 +16,12 @@ PAGE = """<!doctype html>
 <h1>{title}</h1>{content}
 """
 ASK = """<form method="post"><p>Stop getting these by email?</p>
-<button name="List-Unsubscribe" value="One-Click" style="font: inherit">Unsubscribe</button></form>"""
+<button name="List-Unsubscribe" value="One-Click" style="font: inherit">Unsubscribe</button>
+</form>"""
 HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "no-referrer",
 }
 

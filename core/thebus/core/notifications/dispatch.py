@@ -17,7 +17,7 @@ from thebus.core.notifications.channels.adapter import Adapter, Letter
 from thebus.core.notifications.enqueue.planning import NO_ADDRESS
 from thebus.core.notifications.kinds.library import Kind, Library
 from thebus.core.notifications.kinds.rendering import TemplateError
-from thebus.core.notifications.policy import Writer, held_until, refusal
+from thebus.core.notifications.policy import ERASED, Writer, held_until, refusal
 from thebus.core.notifications.preferences import Preferences
 from thebus.core.notifications.recipients.contacts import Recipient
 from thebus.core.notifications.records.changes import TOO_LATE, Change, Heading, Records
@@ -33,12 +33,7 @@ LOAD = """
     from thebus.notifications n where id = $1
 """
 SET_HELD = "update thebus.channels set held = $2 where name = $1 and held is distinct from $2"
-# Not for someone who has just been erased.
-REWORD = """
-    update thebus.notifications set (address, tenant_id, template_id, locale, subject, body, html, url)
-        = ($2, $3, $4, $5, $6, $7, $8, $9)
-    where id = $1 and archived_at is null
-"""
+REWORD = "select thebus.reword_notification($1, $2, $3, $4, $5, $6, $7, $8, $9)"
 
 
 class Stored(Heading):
@@ -111,6 +106,8 @@ class Dispatcher:
         locale, payload = await self._db.row(
             "select locale, payload from thebus.enqueues where id = $1", n.enqueue_id
         )
+        if payload is None:
+            return Change(n, now, "Cancelled", ERASED)  # a moment ago
         writer = Writer(kind, msgspec.json.decode(payload), locale, self._default_locale)
         found = writer.template(n.channel, to)
         if not found:
@@ -122,8 +119,9 @@ class Dispatcher:
             return Change(n, now, "Failed", f"the template failed: {text}")
         n.address, n.tenant_id = to.addresses[n.channel], to.tenant_id
         n.subject, n.body, n.html, _ = text
-        await self._db.fetch(REWORD, n.id, n.address, n.tenant_id, template.id, locale, *text)
-        return None
+        if await self._db.value(REWORD, n.id, n.address, n.tenant_id, template.id, locale, *text):
+            return None
+        return Change(n, now, "Cancelled", ERASED)  # or already final, and then this does nothing
 
     async def _send(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Outcome:
         link = None if kind.required else self._preferences.unsubscribe_url(to.id, kind.name)

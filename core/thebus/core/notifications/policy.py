@@ -1,4 +1,4 @@
-"""Whether, when and in what words a kind reaches a person. Enqueue asks, and dispatch asks again."""
+"""Whether, when and in what words a kind reaches a person. Asked at enqueue and at dispatch."""
 
 from datetime import datetime
 from typing import Any, NamedTuple

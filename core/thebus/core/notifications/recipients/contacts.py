@@ -1,11 +1,11 @@
 """What is known of a person, as it is given and as it is read."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from thebus.core.base.database import Database
 from thebus.core.base.models import REMOVABLE, Input, Line
@@ -59,6 +59,14 @@ class Contact(Input):
 class ContactEvent(Contact):
     user_id: Guid
     version: Annotated[int, Field(ge=0, le=MAX_ID)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _deletion_alone(cls, given: Any) -> Any:
+        """What is left in a deleted account's fields, such as "deleted-17", must not stop that."""
+        if isinstance(given, dict) and str(given.get("status")).lower() == "deleted":
+            return {k: v for k, v in given.items() if k in ("userId", "version", "status")}
+        return given
 
 
 class Recipient(msgspec.Struct, gc=False):

@@ -70,6 +70,21 @@ begin
     return '{}';
 end $$;
 
+-- False if it has just been finished, or its recipient erased. Without the lock, this would move
+-- the row from under `change_notifications`, which would then publish a fact and change nothing.
+create function thebus.reword_notification(
+    p_id uuid, p_address text, p_tenant_id text, p_template_id int, p_locale text,
+    p_subject text, p_body text, p_html text, p_url text
+) returns boolean language plpgsql as $$
+begin
+    perform thebus.lock_notifications();
+    update thebus.notifications
+    set address = p_address, tenant_id = p_tenant_id, template_id = p_template_id,
+        locale = p_locale, subject = p_subject, body = p_body, html = p_html, url = p_url
+    where id = p_id and fact_id is null and archived_at is null;
+    return found;
+end $$;
+
 -- A new state for a notification. A final one has a `fact`, and the subscriptions whose filters
 -- that `matches`. `tried` is the result of an attempt, if there was one.
 create type thebus.change as (
