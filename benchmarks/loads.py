@@ -87,22 +87,29 @@ async def single_publishes(stand, connect, seconds, *, connections):
         await warm_up(client)
         topic, [subscription] = await new_topic(client)
         url, headers, body = client.single(topic)
-        formats = stand.folder / "bodies"
-        formats.write_text("".join(body % payload("%d") + "\n" for _ in range(10_000)))
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
-        command += [f"-H{name}: {value}" for name, value in (web.JSON | headers).items()]
-        command += ["-s", str(Path(__file__).with_name("publish.lua")), url, "--", str(formats)]
-        with stand.metered() as used:
-            wrk = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-            output, _ = await wrk.communicate()
-        accepted, failed, microseconds = map(int, output.splitlines()[-1].split())
-        if failed or not accepted:
-            raise WrongDeliveryError(f"wrk saw failures:\n{output.decode()}")
+        bodies = [body % payload("%d") for _ in range(10_000)]
+        accepted, rate, used = await wrk(stand, url, headers, bodies, seconds, connections)
         # wrk does not say which requests it abandoned at the end, so we can only count.
         batches = await receive(client, subscription, 100, accepted)
         if len({n for batch in batches for n in batch}) < accepted:
             raise WrongDeliveryError(f"fewer than the {accepted} accepted messages arrived")
-    return Round({"/s": accepted / microseconds * 1e6}, used, stand.peak_megabytes())
+    return Round({"/s": rate}, used, stand.peak_megabytes())
+
+
+async def wrk(stand, url, headers, bodies, seconds, connections):
+    """POST the bodies in turn, each with a fresh number for its `%d`."""
+    formats = stand.folder / "bodies"
+    formats.write_text("\n".join(bodies))
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+    command += [f"-H{name}: {value}" for name, value in (web.JSON | headers).items()]
+    command += ["-s", str(Path(__file__).with_name("publish.lua")), url, "--", str(formats)]
+    with stand.metered() as used:
+        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        output, _ = await process.communicate()
+    accepted, failed, microseconds = map(int, output.splitlines()[-1].split())
+    if failed or not accepted:
+        raise WrongDeliveryError(f"wrk saw failures:\n{output.decode()}")
+    return accepted, accepted / microseconds * 1e6, used
 
 
 async def warm_up(client):

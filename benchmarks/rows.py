@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import pgmq_side, push, thebus_side
+from benchmarks import enqueue, pgmq_side, push, thebus_side
 from benchmarks.loads import flow, latency, single_publishes
 
 OURS = "thebus"
@@ -115,5 +115,29 @@ ROWS = {
         size=300,
         smoke_size=10,
         target="p99 under 25 ms",
+    ),
+    "enqueue-wide": Row(
+        "Enqueue, 500 recipients on 3 channels",
+        enqueue.wide,
+        {OURS: thebus_side.over_rest},
+        size=40,
+        smoke_size=2,
+        target="p95 100 ms",
+    ),
+    "enqueue-narrow": Row(
+        "Enqueue, one recipient, 64 connections",
+        enqueue.narrow,
+        {OURS: thebus_side.over_rest},
+        size=5,
+        smoke_size=1,
+        target="2,000 /s",
+    ),
+    "enqueue-inbox": Row(
+        "Enqueue to an open inbox, idle",
+        enqueue.to_inbox,
+        {OURS: thebus_side.over_rest},
+        size=300,
+        smoke_size=5,
+        target="p99 under 50 ms",
     ),
 }

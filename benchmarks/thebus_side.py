@@ -38,6 +38,7 @@ class Pulled(msgspec.Struct):
 class Rest:
     def __init__(self, server, token, http):
         self.http = http
+        self.root = server.http
         self.api = f"{server.http}/thebus/api/v1"
         self.authorization = f"Bearer {token}"
 

@@ -104,7 +104,9 @@ async def connect():
     async with AsyncExitStack() as stack:
 
         def connect(node, interface="rest", token=None):
-            client = {"rest": RestBus, "grpc": GrpcBus, "notifier": Notifier}[interface](node, token or node.token)
+            client = {"rest": RestBus, "grpc": GrpcBus, "notifier": Notifier}[interface](
+                node, token or node.token
+            )
             stack.push_async_callback(client.close)
             return client
 

@@ -169,7 +169,7 @@ async def test_a_payload_that_crashes_its_consumer_dies_alone(node, rpc, clock, 
 
     async def crash(stream):
         stream.cancel()
-        await eventually(lambda: not node.core.wakeups.awaited())
+        await eventually(lambda: "billing" not in node.core.wakeups.awaited())
         await clock.advance(seconds=31)
         await until_expired(sql)
 
@@ -226,7 +226,7 @@ async def test_unstarted_messages_return_at_once_with_no_attempt_used(node, rpc,
     response = await next_response(stream)
     await look_again(node)
     stream.cancel()
-    await eventually(lambda: not node.core.wakeups.awaited())
+    await eventually(lambda: "billing" not in node.core.wakeups.awaited())
 
     await bus.ack("billing", response.messages[0].token)
     assert await bus.nack("billing", response.token, unstarted=True) == Counted(2, 1, 0)

@@ -46,7 +46,7 @@ async def test_a_message_is_published_retried_buried_requeued_and_replayed(bus, 
 
     await eventually(history_is_gone)
     await bus.delete("/admin/topics/orders")
-    assert await bus.get("/topics") == {"topics": []}
+    assert await bus.topics() == []
 
 
 async def test_a_stream_delivers_as_its_window_frees(rpc):

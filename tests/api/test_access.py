@@ -80,7 +80,7 @@ async def test_the_signing_key_is_the_databases_unless_one_is_given(
     node, database_url, connect, monkeypatch
 ):
     async with in_process(database_url) as second:
-        assert await connect(second, token=node.token).get("/topics") == {"topics": []}
+        assert await connect(second, token=node.token).topics() == []
 
     key = "a key that the operator has chosen"
     monkeypatch.setenv("THEBUS_TOKEN_KEY", key)
@@ -101,7 +101,7 @@ async def test_a_star_covers_any_tail_and_lists_show_only_what_is_covered(rest, 
         ("metrics", [], []),
     ]:
         holder = connect(node, token=(await rest.issue(scope))["token"])
-        assert [t["name"] for t in (await holder.get("/topics"))["topics"]] == topics
+        assert [t["name"] for t in (await holder.topics())] == topics
         listed = (await holder.get("/subscriptions"))["subscriptions"]
         assert [s["name"] for s in listed] == subscriptions
 

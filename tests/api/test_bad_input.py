@@ -155,7 +155,7 @@ async def test_odd_but_valid_schemas_and_filters_are_kept_and_break_no_list(rest
         await rest.post("/admin/subscriptions/billing/filter", filter=wanted)
         assert (await rest.publish("orders", {"v": value})).subscriptions == 1
         [[subscription], topics, _, audit] = await everything(rest)
-        assert (topics["topics"][0]["schema"], subscription["filter"]) == (schema, wanted)
+        assert (topics["topics"][-1]["schema"], subscription["filter"]) == (schema, wanted)
         assert audit["entries"][-1]["details"] == {"filter": wanted}
 
     schema = json.loads(b'{"items":' * 120 + b'{"type": "integer"}' + b"}" * 120)

@@ -11,7 +11,7 @@ async def test_a_topic_is_created_listed_and_changed(rest):
     assert_error(await send(rest, "POST /admin/topics", {"name": "orders"}), 409, "orders")
 
     await rest.publish("orders", {})
-    assert await rest.get("/topics") == {"topics": [topic | {"messages": 1}]}
+    assert await rest.topics() == [topic | {"messages": 1}]
     assert (await rest.patch("/admin/topics/orders", retention_days=7))["retention"] == "7 days"
 
 
@@ -90,9 +90,11 @@ async def test_names_take_any_script_and_nothing_else(bus):
 
 async def test_the_buss_own_names_are_hidden_and_closed(bus, sql):
     await bus.subscribe()
-    await sql.execute("update thebus.topics set name = 'thebus.orders'")
-    await sql.execute("update thebus.subscriptions set name = 'thebus.billing'")
-    assert await bus.get("/topics") == {"topics": []}
+    await sql.execute("update thebus.topics set name = 'thebus.orders' where name = 'orders'")
+    await sql.execute(
+        "update thebus.subscriptions set name = 'thebus.' || name where mode = 'pull'"
+    )
+    assert await bus.topics() == []
     assert await bus.get("/subscriptions") == {"subscriptions": []}
     await refused(bus.publish("thebus.orders", {}), 403, "own")
     await refused(bus.pull("thebus.billing"), 403, "own")
@@ -165,7 +167,7 @@ async def test_a_schema_that_would_not_be_enforced_is_refused_with_its_path(rest
     ]:
         await refused(rest.post("/admin/topics/orders/schema", schema=schema), 400, cause)
         await refused(rest.create_topic("new", schema=schema), 400, cause)
-    assert ["schema" in topic for topic in (await rest.get("/topics"))["topics"]] == [False]
+    assert ["schema" in topic for topic in (await rest.topics())] == [False]
 
 
 async def test_filters_compare_as_jsonb_does(rest):

@@ -17,9 +17,8 @@ async def test_the_spec_and_its_page_need_no_token(rest, node):
     spec = YAML(typ="safe").load(served.text)
     assert spec["servers"] == [{"url": "/thebus/api/v1"}]
     assert spec["paths"]["/topics/{topic}/messages"].keys() == {"get", "post"}
-    assert not [
-        o for item in spec["paths"].values() for o in item.values() if "422" in o["responses"]
-    ]
+    operations = [o for item in spec["paths"].values() for o in item.values()]
+    assert [o["operationId"] for o in operations if "422" in o["responses"]] == ["enqueue"]
     referenced = set(re.findall(r"#/components/schemas/([\w-]+)", served.text))
     assert referenced <= spec["components"]["schemas"].keys()
 
@@ -81,8 +80,8 @@ async def test_metrics_give_counts_ages_and_sizes_in_both_formats(rest, clock):
 
     metrics = await rest.get("/metrics")
     counts = {"ready": 3, "inflight": 1, "dead": 2}
-    assert metrics["totals"] == {"topics": 1, "subscriptions": 2, "messages": 7, **counts}
-    billing, [orders] = metrics["subscriptions"][0], metrics["topics"]
+    assert metrics["totals"] == {"topics": 3, "subscriptions": 2, "messages": 7, **counts}
+    billing, [*_, orders] = metrics["subscriptions"][0], metrics["topics"]
     named = {"subscription": "billing", "topic": "orders", "mode": "pull"}
     assert billing.items() >= (named | counts | {"done": 1}).items()
     for age in (
@@ -99,5 +98,5 @@ async def test_metrics_give_counts_ages_and_sizes_in_both_formats(rest, clock):
     assert text.headers["content-type"].startswith("text/plain")
     gauges = {f.name: f.samples for f in text_string_to_metric_families(text.text)}
     ready = {s.labels["subscription"]: s.value for s in gauges["thebus_subscription_ready"]}
-    assert ready == {"billing": 3, "uninterested": 0}
+    assert ready.items() > {"billing": 3, "uninterested": 0}.items()
     assert_error(await send(rest, "GET /metrics?format=xml"), 400, "format")

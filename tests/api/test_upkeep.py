@@ -90,4 +90,4 @@ async def test_pruning_and_retention_spare_what_is_undelivered_or_dead(rest, clo
     await clock.advance(days=31)
     await eventually(newer_is_gone)
     assert await stored() == [dead.id, waiting.id]
-    assert (await rest.get("/topics"))["topics"][0]["messages"] == 2
+    assert (await rest.topics())[0]["messages"] == 2

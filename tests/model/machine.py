@@ -87,7 +87,7 @@ class BusMachine(RuleBasedStateMachine):
     )
     @on_loop
     async def start(self, plain, filtered, batch, n):
-        if await self.core.stats.topics(OPERATOR):
+        if any(topic.name == "orders" for topic in await self.core.stats.topics(OPERATOR)):
             await self.core.removal.delete_topic(OPERATOR, "orders", force=True)
             await self._drain("sweep")
         await self._advance(0)

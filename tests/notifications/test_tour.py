@@ -17,7 +17,9 @@ async def test_from_request_to_inbox_fact_and_erasure(node, notifier, connect, c
     me = connect(node, "notifier", await notifier.token_of(ann))
     page = await me.get("/api/me/notifications")
     assert (page["unread"], page["notifications"][0]["subject"]) == (1, "Заказ 7")
-    assert await me.post(f"/api/me/notifications/{page['notifications'][0]['id']}/read") == {"unread": 0}
+    assert await me.post(f"/api/me/notifications/{page['notifications'][0]['id']}/read") == {
+        "unread": 0
+    }
 
     await notifier.delete(f"/api/internal/recipients/{ann}")
     assert (await me.get("/api/me/notifications"))["notifications"] == []
@@ -29,6 +31,25 @@ async def test_from_request_to_inbox_fact_and_erasure(node, notifier, connect, c
     await eventually(all_final)
     facts = sorted(m.json["status"] for m in await notifier.pull("facts"))
     assert facts == ["Cancelled", "Expired", "Expired", "Sent", "Sent"]
-    assert facts == sorted(n["status"] for n in (await notifier.progress(sent["key"]))["notifications"])
+    assert facts == sorted(
+        n["status"] for n in (await notifier.progress(sent["key"]))["notifications"]
+    )
     channels = (await notifier.get("/metrics"))["channels"]
     assert {c["channel"]: c["sent"] for c in channels if c["sent"]} == {"InApp": 2}
+
+
+async def test_a_shared_payload_goes_once_nobody_else_waits_for_it(notifier, sql):
+    async def payloads():
+        await sql.execute("select thebus.erase_payloads()")
+        return await sql.fetchval("select count(payload) from thebus.enqueues")
+
+    await notifier.declare()
+    ann, bob = guid(), guid()
+    before = await notifier.enqueue(ann, bob)
+    await notifier.delete(f"/api/internal/recipients/{ann}")
+    after = await notifier.enqueue(ann, bob)
+    await notifier.enqueue(ann)
+    assert await payloads() == 2  # Bob's mails still wait
+    for sent in (before, after):
+        await notifier.post(f"/api/internal/notifications/{sent['key']}/cancel")
+    assert await payloads() == 0

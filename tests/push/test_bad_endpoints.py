@@ -13,6 +13,11 @@ from tests.support.servers import free_port, in_process
 from tests.support.waiting import eventually
 from thebus.core.bus.consumer import pace
 
+BOTH_PUSH = """
+    select count(distinct process_id) = 2
+    from thebus.turns join thebus.subscriptions s on s.id = subscription_id where mode = 'push'
+"""
+
 
 def numbered(count):
     return [{"payload": n} for n in range(count)]
@@ -180,9 +185,7 @@ async def test_p4_no_process_signs_with_a_replaced_secret(rest, other_node, conn
         n: (await rest.subscribe(n, mode="push", endpoint_url=hook.url))["pushSecret"]
         for n in names
     }
-    await eventually(
-        lambda: sql.fetchval("select count(distinct process_id) = 2 from thebus.turns")
-    )
+    await eventually(lambda: sql.fetchval(BOTH_PUSH))
     await rest.publish("orders", "before")
     await hook.until(16)
 
@@ -253,9 +256,7 @@ async def test_a_killed_nodes_subscriptions_move_to_another(rest, other_node, re
     hook = await receiver()
     for n in range(16):
         await rest.subscribe(f"hook-{n}", mode="push", endpoint_url=hook.url)
-    await eventually(
-        lambda: sql.fetchval("select count(distinct process_id) = 2 from thebus.turns")
-    )
+    await eventually(lambda: sql.fetchval(BOTH_PUSH))
     supervisor = psutil.Process(other_node.process.pid)
     for process in [supervisor, *supervisor.children()]:
         process.kill()

@@ -75,8 +75,8 @@ async def test_the_default_waits_add_up_to_over_two_hours(rest, receiver, sql):
     created = await rest.subscribe(mode="push", endpoint_url=(await receiver()).url)
     assert created["retry"] == {"minSeconds": 5, "maxSeconds": 3600}
     waits = "select array(select thebus.backoff(retry, n, null, $1) from generate_series(1, 7) n)"
-    shortest = await sql.fetchval(f"{waits} from thebus.subscriptions", 0.0)
-    longest = await sql.fetchval(f"{waits} from thebus.subscriptions", 1.0)
+    shortest = await sql.fetchval(f"{waits} from thebus.subscription('billing')", 0.0)
+    longest = await sql.fetchval(f"{waits} from thebus.subscription('billing')", 1.0)
     assert sum(shortest) > 2 * 3600
     assert (shortest[0], longest[-1]) == (5, 3600)
     assert all(low < high for low, high in zip(shortest, longest, strict=True))

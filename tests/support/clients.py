@@ -116,6 +116,12 @@ class RestBus:
     async def issue(self, *scopes, service="shop"):
         return await self.post("/admin/tokens", service=service, scopes=scopes)
 
+    async def topics(self):
+        """Less the two that every bus has."""
+        return [
+            t for t in (await self.get("/topics"))["topics"] if not t["name"].startswith("pin.")
+        ]
+
     async def stats(self, name="billing"):
         return await self.get(f"/subscriptions/{name}/stats")
 

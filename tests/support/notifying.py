@@ -15,7 +15,10 @@ SHIPPED = {
     },
     "templates": {
         "ru": {
-            "InApp": {"subject": "Заказ {{ payload.orderId }}", "body": "В пути. {{ payload.note }}"},
+            "InApp": {
+                "subject": "Заказ {{ payload.orderId }}",
+                "body": "В пути. {{ payload.note }}",
+            },
             "Email": {
                 "subject": "Заказ {{ payload.orderId }} {{ payload.note }}",
                 "body": "Здравствуйте, {{ recipient.name }}! {{ payload.note }}",

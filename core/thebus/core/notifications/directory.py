@@ -83,4 +83,5 @@ class Directory:
         await self._db.fetch("select thebus.erase_recipient($1)", person)
         pending = "recipient_id = $1 and fact_id is null"
         await self._records.finish_all("Cancelled", ERASED, pending, person)
+        await self._db.fetch("select thebus.erase_payloads()")
         self._wakeups.ring(f"@{person}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from thebus.core.access.scopes import Caller
 from thebus.core.access.tokens import Tokens
 from thebus.core.base.database import Database
-from thebus.core.base.passes import Pass
+from thebus.core.base.passes import Pass, alone
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.consumer.handling import Handler
 from thebus.core.bus.publishing.disk import Disk
@@ -66,6 +66,7 @@ class Notifications:
             self.records.expire_notifications: 3,
             self.dispatcher.wake_provided: 5,
             self.forget_notifications: 60,
+            alone(self._db, "thebus.erase_payloads"): 60,
         }
 
     async def forget_notifications(self) -> object:

@@ -112,6 +112,7 @@ def upgrade() -> None:
         sa.Column("enqueued", sa.Integer(), nullable=False),
         sa.Column("skipped", sa.Integer(), nullable=False),
         sa.Column("payload", sa.Text(), nullable=True),
+        sa.Column("erasing", sa.Boolean(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("enqueues_pk")),
         sa.UniqueConstraint(
             "source_message_id", "service", name=op.f("enqueues_source_message_id_service_unique")
@@ -119,6 +120,14 @@ def upgrade() -> None:
         schema="thebus",
     )
     op.create_index("enqueues_by_time", "enqueues", ["created_at"], unique=False, schema="thebus")
+    op.create_index(
+        "enqueues_erasing",
+        "enqueues",
+        ["erasing"],
+        unique=False,
+        schema="thebus",
+        postgresql_where=sa.text("erasing"),
+    )
     op.create_table(
         "installed",
         sa.Column("checksum", sa.Text(), nullable=False),

@@ -37,7 +37,9 @@ ATOM = r"[\w!#$%&'*+/=?^`{|}~-]+"
 LOCAL_PART = re.compile(rf"{ATOM}(\.{ATOM})*")
 NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|6|10)\b")
 # Many servers keep their objection to the sender until they have heard the recipient.
-BAD_SENDER = re.compile(r"^5\.1\.[78]\b|sender address rejected", re.IGNORECASE)
+BAD_SENDER = re.compile(
+    r"^5\.1\.[78]\b|sender address rejected|relay (access )?(denied|not permitted)", re.IGNORECASE
+)
 LOGIN_REQUIRED, TOO_LARGE = 530, 552
 
 # Headers go out as written here. Left to itself, the library encodes a long link, which no mail

@@ -156,6 +156,7 @@ class Enqueuer:
             "enqueued": len(plan.notifications),
             "skipped": len(plan.skips),
             "payload": payload.decode(),
+            "erasing": any(person.status == "Deleted" for person in known.recipients),
         }
         rows = len(plan.notifications) + len(plan.skips)
         weight = len(payload) + plan.size + rows * NOTIFICATION_WEIGHT

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     CheckConstraint,
     Index,
     Integer,
@@ -26,6 +27,7 @@ class EnqueueRow(Table, table=True):
     __table_args__ = (
         UniqueConstraint("source_message_id", "service"),
         Index("enqueues_by_time", "created_at"),
+        Index("enqueues_erasing", "erasing", postgresql_where=text("erasing")),
     )
 
     id: UUID = column(Uuid, primary_key=True)
@@ -37,8 +39,10 @@ class EnqueueRow(Table, table=True):
     traceparent: str | None = column(Text, null=True)
     enqueued: int = column(Integer)
     skipped: int = column(Integer)
-    # JSON, kept for rendering again. Erasure removes it.
+    # JSON, kept for rendering again.
     payload: str | None = column(Text, null=True)
+    # One of its recipients has been erased, so the payload must go once nothing is pending.
+    erasing: bool | None = column(Boolean, null=True)
 
 
 class SkipRow(Table, table=True):

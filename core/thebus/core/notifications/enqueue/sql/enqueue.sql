@@ -71,11 +71,15 @@ begin
         select enqueue_id, recipient_id, channel, case
             when erased then 'the recipient has been erased' else 'it was already enqueued'
         end
-        from given where id not in (select id from made) returning enqueue_id
+        from given where id not in (select id from made) returning enqueue_id, reason
     ), recounted as (
         update thebus.enqueues e
-        set enqueued = enqueued - late.count, skipped = skipped + late.count
-        from (select enqueue_id, count(*) from skipped group by enqueue_id) late
+        set enqueued = enqueued - late.count, skipped = skipped + late.count,
+            erasing = erasing or late.erased
+        from (
+            select enqueue_id, count(*), bool_or(reason like '%erased') as erased
+            from skipped group by enqueue_id
+        ) late
         where e.ctid = (select ctid from thebus.enqueues where id = late.enqueue_id)
     )
     select array_agg(id)

@@ -16,15 +16,21 @@ begin
     )
     select array_agg(enqueue_id) into v_enqueues from blanked;
 
-    -- A payload stays only while someone else's notification may have to be rendered from it.
-    update thebus.enqueues e set payload = null
-    where id = any(v_enqueues || array(select enqueue_id from thebus.skips where recipient_id = p_id))
-        and not exists (
+    update thebus.enqueues set erasing = true
+    where id = any(v_enqueues || array(select enqueue_id from thebus.skips where recipient_id = p_id));
+end $$;
+
+-- A payload that an erased person shared stays only while a notification may be rendered from it.
+create function thebus.erase_payloads() returns void language plpgsql as $$
+begin
+    if exists (select from thebus.enqueues where erasing) then
+        perform thebus.lock_notifications();
+        update thebus.enqueues e set payload = null, erasing = null
+        where erasing and not exists (
             select from thebus.notifications n
-            where n.source_message_id = e.source_message_id and n.recipient_id <> p_id
-                and n.fact_id is null
-            offset 0
+            where n.source_message_id = e.source_message_id and n.fact_id is null offset 0
         );
+    end if;
 end $$;
 
 -- Removes a batch of old requests with their notifications, unless one is still pending.
