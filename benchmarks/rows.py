@@ -120,7 +120,7 @@ ROWS = {
         "Enqueue, 500 recipients on 3 channels",
         enqueue.wide,
         {OURS: thebus_side.over_rest},
-        size=40,
+        size=100,
         smoke_size=2,
         target="p95 100 ms",
     ),

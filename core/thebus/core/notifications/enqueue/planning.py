@@ -45,7 +45,8 @@ class NewNotification(Heading, kw_only=True, omit_defaults=True):
 
 def new_id() -> UUID:
     """Version 7: rising with time, so that new rows share the index's last pages."""
-    random = secrets.randbits(80) & ~(0xF << 76 | 0x3 << 62) | 0x7 << 76 | 0x2 << 62
+    # The low bits are left clear, for the notifications that count up from it.
+    random = secrets.randbits(80) & ~(0xF << 76 | 0x3 << 62 | 0xFFF) | 0x7 << 76 | 0x2 << 62
     return UUID(int=time.time_ns() // 10**6 << 80 | random)
 
 
@@ -82,6 +83,9 @@ class Plan:
             if self.size > MAX_TEXT:
                 raise InvalidError.of("payload", "its texts come to over 32 MiB; split the request")
 
+    def _next_id(self) -> UUID:
+        return UUID(int=self.id.int + len(self.notifications) + 1)
+
     def _add(
         self, writer: Writer, to: Recipient, channel: ChannelName, provided: Collection[str]
     ) -> None:
@@ -97,7 +101,7 @@ class Plan:
 
         template, locale, text = writer.write(*found, channel, to)
         new = NewNotification(
-            *(new_id(), self.key, to.id, to.tenant_id, self.kind.name, channel),
+            *(self._next_id(), self.key, to.id, to.tenant_id, self.kind.name, channel),
             enqueue_id=self.id,
             created_at=self.now,
             expires_at=self.now + timedelta(seconds=self.kind.ttl_seconds),

@@ -3,19 +3,22 @@
 create function thebus.lock_notifications() returns void
 language sql as $$ select pg_advisory_xact_lock(hashtext('thebus.notifications')) $$;
 
+-- Apart, since a subquery would keep `address` from being inlined.
+create function thebus.has_devices(p_id uuid) returns boolean language plpgsql stable as $$
+begin
+    return exists (select from thebus.devices where recipient_id = p_id);
+end $$;
+
 -- Where a channel reaches a person now, if anywhere.
 create function thebus.address(r thebus.recipients, p_channel text) returns text
-language plpgsql stable as $$
-declare
-    v_address text := case p_channel
-        when 'Email' then r.email when 'Sms' then r.phone when 'Telegram' then r.telegram_chat_id
-    end;
-begin
-    if p_channel = 'Push' then
-        return (select 'devices' from thebus.devices where recipient_id = r.id limit 1);
-    end if;
-    return case when v_address <> all(r.gone) then v_address end;
-end $$;
+language sql stable as $$
+    select case p_channel
+        when 'Email' then case when r.email <> all(r.gone) then r.email end
+        when 'Sms' then case when r.phone <> all(r.gone) then r.phone end
+        when 'Telegram' then case when r.telegram_chat_id <> all(r.gone) then r.telegram_chat_id end
+        when 'Push' then case when thebus.has_devices(r.id) then 'devices' end
+    end
+$$;
 
 -- A person as Python reads them, or null for a stranger.
 create function thebus.recipient(p_id uuid) returns json language plpgsql stable as $$
