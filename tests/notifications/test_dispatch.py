@@ -337,7 +337,7 @@ async def test_a_cancel_while_a_mail_is_rendered_again_stops_it(node, post, mail
     assert [fact["reason"] for fact in await post.facts()] == ["cancelled by tests"]
 
 
-async def test_metrics_show_how_long_a_channel_has_been_behind(post, notifier):
+async def test_metrics_show_how_long_a_channel_has_been_behind(post, notifier, mailbox):
     await post.nightfall()
     await post.enqueue(await post.person(settings={"quiet_hours": NIGHT}))
     await post.advance(hours=1)
@@ -345,6 +345,11 @@ async def test_metrics_show_how_long_a_channel_has_been_behind(post, notifier):
 
     await post.until(await post.enqueue(await post.person()), status="Sent")
     await post.enqueue(await post.person(email=None))
+    await post.advance(hours=1)
+    assert (await post.channel())["oldestPendingSeconds"] == 0  # nothing that we could send
+
+    mailbox.answer("RCPT", *["451 Try later"] * 10)
+    await post.enqueue(await post.person())
     await post.advance(hours=1)
     channel = await post.channel()
     assert 3600 <= channel["oldestPendingSeconds"] < 7200

@@ -13,7 +13,7 @@ import typer
 from thebus.cli.document import Document
 from thebus.cli.remote import CommandError, RefusedError, Remote
 
-SIGNS = {"create": "+", "change": "~", "archive": "-"}
+SIGNS = {"create": "+", "change": "~"}
 
 
 def apply(file: Path, data: Path | None, dry_run: bool, secrets_file: Path | None) -> None:

@@ -23,6 +23,9 @@ STOP_SECONDS = 5
 OPTIONS = [
     # Above our own limit, so that a batch a little too large is told why.
     ("grpc.max_receive_message_length", 8 * 2**20),
+    # After a restart all consumers come at once, and past 1,000 gRPC would cancel some.
+    ("grpc.server.max_pending_requests", 10_000),
+    ("grpc.server.max_pending_requests_hard_limit", 20_000),
     # Find clients that vanished without closing their streams.
     ("grpc.keepalive_time_ms", 60_000),
     # Let clients do the same, as often as every five seconds.

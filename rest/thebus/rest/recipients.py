@@ -2,7 +2,7 @@
 
 from thebus.core.access.tokens import RecipientToken
 from thebus.core.notifications.preferences import GivenSettings, ShownSettings
-from thebus.core.notifications.recipients.contacts import Contact
+from thebus.core.notifications.recipients.contacts import Contact, GivenContact
 from thebus.core.notifications.vocabulary import Guid
 from thebus.rest import routing
 from thebus.rest.routing import TheCaller, TheCore
@@ -11,9 +11,14 @@ router = routing.router("Recipients", prefix="/api/internal/recipients")
 
 
 @router.put("/{person}", status_code=204)
-async def save_contact(core: TheCore, caller: TheCaller, person: Guid, body: Contact) -> None:
+async def save_contact(core: TheCore, caller: TheCaller, person: Guid, body: GivenContact) -> None:
     """Set the fields given. Needs `notifications.recipients`, as the routes below do."""
     await core.notifications.directory.save(caller, person, body)
+
+
+@router.get("/{person}")
+async def read_contact(core: TheCore, caller: TheCaller, person: Guid) -> Contact:
+    return await core.notifications.directory.read(caller, person)
 
 
 @router.delete("/{person}", status_code=204)

@@ -23,6 +23,7 @@ from thebus.core.apply.document import (
 )
 from thebus.core.base.database import Database
 from thebus.core.base.errors import ConflictError, InvalidError, NotFoundError
+from thebus.core.base.names import IDENTITY_TOPIC
 from thebus.core.base.tables import Table
 from thebus.core.bus.catalog.changes import add, new_secret
 from thebus.core.bus.catalog.lookup import find_topic, subscription_to_change, topic_to_change
@@ -80,6 +81,8 @@ class Application:
 
     async def topic(self, declared: DeclaredTopic) -> None:
         name, wanted = declared.name, declared.model_dump(by_alias=False)
+        if name == IDENTITY_TOPIC and "retention_days" not in declared.model_fields_set:
+            wanted["retention_days"] = 1  # its own default, since it holds addresses
         row = (await self._session.exec(select(TopicRow).where(TopicRow.name == name))).first()
         if not self._differs("topic", name, fields_of(row), wanted):
             return
@@ -112,7 +115,12 @@ class Application:
         row = row.sqlmodel_update(wanted) if row else KindRow(**wanted, key=key, version=0)
         self._session.add(row)
         await self._session.flush()
-        await self._trigger(declared)
+        if await self._trigger(declared) and not changed:  # it went with its topic
+            self._differs("kind", name, {}, {"trigger": wanted["trigger"]})
+        if declared.trigger and (listed := (declared.payload_schema or {}).get("properties")):
+            root, first, *_ = declared.trigger.recipients.split(".")
+            if root == "payload" and first not in listed:
+                self.applied.warnings.append(f"{name}'s trigger reads {first}, not in its schema")
 
         query = select(TemplateRow).where(
             TemplateRow.kind_id == row.id, TemplateRow.status == "Active"
@@ -153,8 +161,8 @@ class Application:
         )
         return True
 
-    async def _trigger(self, kind: DeclaredKind) -> None:
-        """Keep the subscription behind a kind's trigger in step with it."""
+    async def _trigger(self, kind: DeclaredKind) -> bool:
+        """Keep the subscription behind a kind's trigger in step. Answers whether it made one."""
         name, trigger = triggers.PREFIX + kind.name, kind.trigger
         row = await self._subscription(name)
         topic = trigger and await self._topic(trigger.topic, "trigger.topic")
@@ -174,6 +182,7 @@ class Application:
             )
             own = {"name": name, "topic": trigger.topic, "mode": "trigger"}
             await self._put_subscription(row, settings.model_dump(by_alias=False) | own)
+        return bool(trigger and not row)
 
     async def _put_subscription(self, row: SubscriptionRow | None, wanted: Fields) -> None:
         topic_name = wanted.pop("topic")

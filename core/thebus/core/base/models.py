@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import (
@@ -49,6 +50,20 @@ class Input(Model):
         fields |= cls.model_fields
         removable = {name for name, field in fields.items() if REMOVABLE in field.metadata}
         return {k: v for k, v in given.items() if v is not None or k in removable}
+
+
+class Spelled(Input):
+    """The contracts let unknown fields pass, but `filters` must not quietly mean no filter."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_near_misses(cls, given: Any) -> Any:
+        if isinstance(given, dict) and cls.model_config.get("extra") != "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for name in given.keys() - {*known, *cls.model_fields}:
+                for meant in get_close_matches(name[:40], known, n=1, cutoff=0.83):
+                    raise ValueError(f"{name!r} is not a field; did you mean {meant}?")
+        return given
 
 
 # Marks a field whose explicit `null` removes its value.

@@ -13,6 +13,7 @@ from thebus.core.base.errors import ConflictError, NotFoundError
 from thebus.core.base.models import Input, Line, Model
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.notifications.policy import ERASED
+from thebus.core.notifications.recipients.locking import in_turn
 
 
 def check_public(text: str) -> str:
@@ -63,7 +64,8 @@ class Devices:
 
     async def register(self, caller: Caller, new: NewDevice) -> Device:
         device = Device(id=uuid5(NAMESPACE_URL, new.endpoint or str(new.fcm_token)))
-        added, woken = await self._db.row(
+        added, woken = await in_turn(
+            self._db,
             """select added, thebus.wake_addressed(array[$1::uuid])
             from thebus.add_device($1, $2, $3) added""",
             *(caller.recipient(), device.id, new.model_dump_json(exclude_none=True)),

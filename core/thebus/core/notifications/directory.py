@@ -3,21 +3,21 @@
 from uuid import UUID
 
 import msgspec
-from pydantic import ValidationError
 
 from thebus.core.access import audit
 from thebus.core.access.scopes import RECIPIENTS, Caller
 from thebus.core.access.tokens import RecipientToken, Tokens
 from thebus.core.base.batcher import Batcher
 from thebus.core.base.database import Database
-from thebus.core.base.errors import ConflictError
-from thebus.core.base.models import invalid
+from thebus.core.base.errors import ConflictError, InvalidError, NotFoundError
 from thebus.core.base.wakeups import Wakeups
 from thebus.core.bus.consumer.handling import DONE, Terms, dead
 from thebus.core.bus.deliveries.settling import Outcome
 from thebus.core.bus.messages.history import Message
 from thebus.core.notifications.policy import ERASED
-from thebus.core.notifications.recipients.contacts import Contact, ContactEvent, find_recipient
+from thebus.core.notifications.recipients.contacts import Contact, find_recipient, usable_part
+from thebus.core.notifications.recipients.locking import in_turn
+from thebus.core.notifications.recipients.tables import RecipientRow
 from thebus.core.notifications.records.changes import Records
 
 SAVE = """
@@ -43,6 +43,13 @@ class Directory:
         elif not await self._save(person, None, contact):
             raise ConflictError(ERASED)
 
+    async def read(self, caller: Caller, person: UUID) -> Contact:
+        caller.require(RECIPIENTS)
+        async with self._db.transaction() as session:
+            if row := await session.get(RecipientRow, person):
+                return Contact.model_construct(**row.model_dump())
+        raise NotFoundError(f"nothing is known of {person}")
+
     async def erase(self, caller: Caller, person: UUID) -> None:
         caller.require(RECIPIENTS)
         async with self._db.transaction() as session:
@@ -56,16 +63,15 @@ class Directory:
         return await self._tokens.for_recipient(person)
 
     async def take_event(self, terms: Terms, attempt: int, message: Message) -> Outcome:
+        """One bad field must not lose the others, which may block or erase the person."""
         try:
-            event = ContactEvent.model_validate(msgspec.json.decode(message.payload))
-        except ValidationError as error:
-            return dead(str(invalid(error)))
-        except msgspec.DecodeError as error:
+            event, mistake = usable_part(msgspec.json.decode(message.payload))
+        except (InvalidError, msgspec.DecodeError) as error:
             return dead(str(error))
         if event.status == "Deleted":
             await self._erase(event.user_id)  # whatever its version: they stay erased anyway
-        else:
-            await self._save(event.user_id, event.version, event)
+        elif await self._save(event.user_id, event.version, event) and mistake:
+            return dead(mistake)
         return DONE
 
     async def _save(self, person: UUID, version: int | None, contact: Contact) -> bool:
@@ -80,8 +86,8 @@ class Directory:
         return list(saved)
 
     async def _erase(self, person: UUID) -> None:
-        await self._db.fetch("select thebus.erase_recipient($1)", person)
-        pending = "recipient_id = $1 and fact_id is null"
+        [enqueues] = await in_turn(self._db, "select thebus.erase_recipient($1)", person)
+        pending = "recipient_id = $1 and fact_id + 0 is null"
         await self._records.finish_all("Cancelled", ERASED, pending, person)
-        await self._db.fetch("select thebus.erase_payloads()")
+        await self._db.fetch("select thebus.erase_payloads($1)", enqueues)
         self._wakeups.ring(f"@{person}")

@@ -1,5 +1,6 @@
 """Sends a notification through its channel, after looking again at whether it should go."""
 
+import logging
 import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -14,25 +15,36 @@ from thebus.core.bus.consumer.handling import DONE, Terms, hold, later, retry
 from thebus.core.bus.deliveries.settling import Outcome
 from thebus.core.bus.messages.history import Message
 from thebus.core.notifications.channels.adapter import Adapter, Letter
-from thebus.core.notifications.enqueue.planning import NO_ADDRESS
 from thebus.core.notifications.kinds.library import Kind, Library
 from thebus.core.notifications.kinds.rendering import TemplateError
-from thebus.core.notifications.policy import ERASED, Writer, held_until, refusal
+from thebus.core.notifications.policy import (
+    ERASED,
+    NO_ADDRESS,
+    NO_BODY,
+    TEMPLATE_FAILED,
+    Writer,
+    held_until,
+    refusal,
+)
 from thebus.core.notifications.preferences import Preferences
 from thebus.core.notifications.recipients.contacts import Recipient
+from thebus.core.notifications.recipients.locking import in_turn
 from thebus.core.notifications.records.changes import TOO_LATE, Change, Heading, Records
 from thebus.core.notifications.records.metrics import no_provider
 from thebus.core.notifications.vocabulary import Status
 
+log = logging.getLogger(__name__)
+
 HOLD_SECONDS = 5
-STATUSES: dict[str, Status] = {"sent": "Sent", "rejected": "Failed", "gone": "Failed"}
 
 LOAD = """
     select thebus.now(), to_json(n), thebus.recipient(recipient_id),
         (select version from thebus.kinds where name = n.kind)
     from thebus.notifications n where id = $1
 """
-SET_HELD = "update thebus.channels set held = $2 where name = $1 and held is distinct from $2"
+SET_HELD = """
+    update thebus.channels set held = $2 where name = $1 and held is distinct from $2 returning name
+"""
 REWORD = "select thebus.reword_notification($1, $2, $3, $4, $5, $6, $7, $8, $9)"
 
 
@@ -66,9 +78,28 @@ class Dispatcher:
         self._preferences = preferences
         self._adapters = adapters
         self._default_locale = default_locale
+        self._under_way: set[str] = set()
+        # If the database will not take the news, the next attempt must bring it and not send again.
+        self._unrecorded: dict[str, Change] = {}
 
     async def dispatch(self, terms: Terms, attempt: int, message: Message) -> Outcome:
-        rows = await self._db.fetch(LOAD, msgspec.json.decode(message.payload))
+        id_: str = msgspec.json.decode(message.payload)
+        # It has two messages if its quiet hours changed. One process runs both.
+        if id_ in self._under_way:
+            return later(HOLD_SECONDS)
+        self._under_way.add(id_)
+        try:
+            if id_ not in self._unrecorded and (outcome := await self._try(id_)):
+                return outcome
+            await self._records.change([self._unrecorded[id_]])
+            del self._unrecorded[id_]
+            return DONE
+        finally:
+            self._under_way.remove(id_)
+
+    async def _try(self, id_: str) -> Outcome | None:
+        """None if it was sent, and that remains to be recorded."""
+        rows = await self._db.fetch(LOAD, id_)
         if not rows:
             return DONE
         now, stored, known, kind_version = rows[0]
@@ -111,19 +142,18 @@ class Dispatcher:
         writer = Writer(kind, msgspec.json.decode(payload), locale, self._default_locale)
         found = writer.template(n.channel, to)
         if not found:
-            return Change(
-                n, now, "Cancelled", f"the recipient's template has no body for {n.channel}"
-            )
+            return Change(n, now, "Cancelled", NO_BODY.format(n.channel))
         template, locale, text = writer.write(*found, n.channel, to)
         if isinstance(text, TemplateError):
-            return Change(n, now, "Failed", f"the template failed: {text}")
+            return Change(n, now, "Failed", TEMPLATE_FAILED.format(text))
         n.address, n.tenant_id = to.addresses[n.channel], to.tenant_id
         n.subject, n.body, n.html, _ = text
-        if await self._db.value(REWORD, n.id, n.address, n.tenant_id, template.id, locale, *text):
+        wording = (n.address, n.tenant_id, template.id, locale, *text)
+        if (await in_turn(self._db, REWORD, n.id, *wording))[0]:
             return None
         return Change(n, now, "Cancelled", ERASED)  # or already final, and then this does nothing
 
-    async def _send(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Outcome:
+    async def _send(self, n: Stored, kind: Kind, to: Recipient, now: datetime) -> Outcome | None:
         link = None if kind.required else self._preferences.unsubscribe_url(to.id, kind.name)
         letter = Letter(n.id, str(n.address), to.name, n.subject, n.body or "", n.html, link, now)
         began = time.monotonic()
@@ -131,17 +161,24 @@ class Dispatcher:
         now += timedelta(seconds=time.monotonic() - began)
         reason = storable(verdict.reason) or None
 
-        if verdict.kind == "gone":
-            await self._db.fetch("select thebus.drop_address($1, $2)", to.id, n.address)
-        held = reason if verdict.kind == "misconfigured" else None
-        if verdict.kind != "sent":  # which ends a hold by itself
-            await self._db.fetch(SET_HELD, n.channel, held)
-        status = STATUSES.get(verdict.kind, "Pending")
-        await self._records.change([Change(n, now, status, reason, tried=reason or "sent")])
+        if verdict.kind == "sent":
+            self._unrecorded[str(n.id)] = Change(n, now, "Sent", tried="sent")
+            return None
 
-        if verdict.kind == "retry":
-            return retry(verdict.reason, verdict.not_before)
-        return hold(HOLD_SECONDS, verdict.reason) if held else DONE
+        held = reason if verdict.kind == "misconfigured" else None
+        if await self._db.fetch(SET_HELD, n.channel, held) and held:
+            log.warning("%s is held: %s", n.channel, held)
+        if verdict.kind == "gone":
+            await in_turn(self._db, "select thebus.drop_address($1, $2)", to.id, n.address)
+        moved = verdict.kind == "gone" and to.addresses[n.channel] != n.address
+        failed = verdict.kind in ("rejected", "gone") and not moved
+        status: Status = "Failed" if failed else "Pending"
+        await self._records.change([Change(n, now, status, reason, tried=reason)])
+
+        if held:
+            return hold(HOLD_SECONDS, held)
+        # With no reason, a retry slows no other: one full mailbox says nothing of the next.
+        return DONE if failed else later(0) if moved else retry("", verdict.not_before)
 
     async def wake_provided(self) -> bool:
         """Queue what has been waiting for a provider that this process has."""

@@ -10,13 +10,19 @@ from thebus.core.access.tokens import Tokens
 from thebus.core.base.database import Database
 from thebus.core.base.errors import ConflictError, InvalidError
 from thebus.core.base.models import Model
+from thebus.core.base.wakeups import Wakeups
 from thebus.core.notifications.kinds.library import Library
 from thebus.core.notifications.policy import ERASED, refusal
 from thebus.core.notifications.recipients.contacts import Recipient, find_recipient
+from thebus.core.notifications.recipients.locking import in_turn
 from thebus.core.notifications.recipients.settings import Settings
 from thebus.core.notifications.vocabulary import ChannelName
 
 UNSUBSCRIBE = "unsubscribe"
+SAVE = """
+    select saved, case when $3 then thebus.reschedule($1) end
+    from thebus.save_settings($1, $2) saved
+"""
 
 
 class KindInForce(Model):
@@ -44,8 +50,11 @@ class GivenSettings(Settings):
 
 
 class Preferences:
-    def __init__(self, db: Database, tokens: Tokens, library: Library, public_url: str) -> None:
+    def __init__(
+        self, db: Database, wakeups: Wakeups, tokens: Tokens, library: Library, public_url: str
+    ) -> None:
         self._db = db
+        self._wakeups = wakeups
         self._tokens = tokens
         self._library = library
         self._public_url = public_url.rstrip("/")
@@ -63,11 +72,12 @@ class Preferences:
             if name.casefold() not in names:
                 raise InvalidError.of(f"kinds.{name}", "there is no such kind")
         given.kinds = {names[name.casefold()]: chosen for name, chosen in given.kinds.items()}
+        moved = given.quiet_hours != recipient.settings.quiet_hours
         recipient.settings_json = given.model_dump_json()
-        if not await self._db.value(
-            "select thebus.save_settings($1, $2)", recipient.id, recipient.settings_json
-        ):
+        saved, woken = await in_turn(self._db, SAVE, recipient.id, recipient.settings_json, moved)
+        if not saved:
             raise ConflictError(ERASED)
+        self._wakeups.ring(*woken or ())
         return await self._shown(recipient)
 
     async def _shown(self, recipient: Recipient) -> ShownSettings:
@@ -93,7 +103,7 @@ class Preferences:
 
     async def unsubscribe(self, link: str) -> None:
         claims = self._tokens.unseal(UNSUBSCRIBE, link)
-        await self._db.fetch("select thebus.unsubscribe($1, $2)", claims["sub"], claims["kind"])
+        await in_turn(self._db, "select thebus.unsubscribe($1, $2)", claims["sub"], claims["kind"])
 
 
 def whose(caller: Caller, person: UUID | None) -> UUID:

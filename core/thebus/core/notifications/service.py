@@ -45,7 +45,7 @@ class Notifications:
         self.inbox = Inbox(db, wakeups, tokens)
         self.devices = Devices(db, wakeups)
         self.directory = Directory(db, wakeups, tokens, self.records)
-        self.preferences = Preferences(db, tokens, library, public_url)
+        self.preferences = Preferences(db, wakeups, tokens, library, public_url)
         self.enqueuer = Enqueuer(db, wakeups, disk, library, self.records, default_locale, adapters)
         self.dispatcher = Dispatcher(
             db, wakeups, library, self.records, self.preferences, adapters, default_locale

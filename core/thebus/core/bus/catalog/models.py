@@ -1,13 +1,12 @@
 """The fields, limits and defaults of topics and subscriptions."""
 
 import re
-from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
 
-from thebus.core.base.models import REMOVABLE, YEAR_SECONDS, Input, Model
+from thebus.core.base.models import REMOVABLE, YEAR_SECONDS, Input, Model, Spelled
 from thebus.core.base.names import Name
 from thebus.core.base.outgoing import is_refused
 from thebus.core.bus.catalog.filters import Conditions
@@ -94,20 +93,6 @@ MaxConcurrency = Annotated[
 
 # With eight attempts, over two hours in all.
 PUSH_RETRY = RetryPolicy(min_seconds=5, max_seconds=3600)
-
-
-class Spelled(Input):
-    """The contract lets unknown fields pass, but `filters` must not quietly mean no filter."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_near_misses(cls, given: Any) -> Any:
-        if isinstance(given, dict) and cls.model_config.get("extra") != "forbid":
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for name in given.keys() - {*known, *cls.model_fields}:
-                for meant in get_close_matches(name[:40], known, n=1, cutoff=0.83):
-                    raise ValueError(f"{name!r} is not a field; did you mean {meant}?")
-        return given
 
 
 class NewTopic(Spelled):

@@ -37,7 +37,7 @@ DONE = ACK
 
 
 def retry(reason: str, not_before: float | None = None) -> Outcome:
-    """Spend an attempt, and wait as the retry policy says."""
+    """Spend an attempt, and wait as the retry policy says. With a reason, it slows the others."""
     return Outcome("retry", not_before, storable(reason))
 
 

@@ -10,7 +10,7 @@ from thebus.core.base.database import Database
 from thebus.core.base.errors import BusError, NotFoundError, UnavailableError
 from thebus.core.base.wakeups import Bell
 from thebus.core.bus.consumer.budget import Budget
-from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, later, retry
+from thebus.core.bus.consumer.handling import DONE, TERMS, Handler, Terms, hold, retry
 from thebus.core.bus.consumer.pace import Pace
 from thebus.core.bus.deliveries.leases import MAX_SLOTS, Slots, new_base
 from thebus.core.bus.deliveries.settling import RELEASE, Outcome, Settler
@@ -160,7 +160,7 @@ class Runner:
             if call.cancelled():
                 outcome = RELEASE
             elif isinstance(call.exception(), UnavailableError):
-                outcome = later(AFTER_ERROR_SECONDS)
+                outcome = hold(AFTER_ERROR_SECONDS, str(call.exception()))
             elif error := call.exception():
                 log.error("the handler of %s failed", self._name, exc_info=error)
                 outcome = retry("the server failed; its log has the cause")

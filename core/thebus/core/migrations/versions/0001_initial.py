@@ -247,7 +247,7 @@ def upgrade() -> None:
         ["channel", sa.literal_column("coalesce(scheduled_at, created_at)")],
         unique=False,
         schema="thebus",
-        postgresql_where=sa.text("finished_at is null"),
+        postgresql_where=sa.text("finished_at is null and waiting is distinct from 'address'"),
     )
     op.create_index(
         "notifications_by_expiry",

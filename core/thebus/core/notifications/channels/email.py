@@ -38,7 +38,9 @@ LOCAL_PART = re.compile(rf"{ATOM}(\.{ATOM})*")
 NO_SUCH_MAILBOX = re.compile(r"5\.1\.(1|2|6|10)\b")
 # Many servers keep their objection to the sender until they have heard the recipient.
 BAD_SENDER = re.compile(
-    r"^5\.1\.[78]\b|sender address rejected|relay (access )?(denied|not permitted)", re.IGNORECASE
+    r"^5\.1\.[78]\b|(sender address|client host) rejected|authentication (is )?required"
+    r"|relay(ing| access)? (denied|not)|unable to relay",
+    re.IGNORECASE,
 )
 LOGIN_REQUIRED, TOO_LARGE = 530, 552
 
@@ -186,7 +188,7 @@ def judge_mail(error: Exception) -> Verdict:
     if BAD_SENDER.search(error.message) or (
         isinstance(error, SMTPSenderRefused) and code != TOO_LARGE
     ):
-        return Verdict("misconfigured", f"refused the sender in THEBUS_MAIL_FROM: {answer}")
+        return Verdict("misconfigured", f"refused our login or THEBUS_MAIL_FROM: {answer}")
     if isinstance(error, SMTPRecipientRefused) and NO_SUCH_MAILBOX.match(error.message):
         return Verdict("gone", f"knows no such mailbox: {answer}")
     return Verdict("rejected", f"refused the mail: {answer}")

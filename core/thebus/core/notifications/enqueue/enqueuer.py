@@ -156,7 +156,6 @@ class Enqueuer:
             "enqueued": len(plan.notifications),
             "skipped": len(plan.skips),
             "payload": payload.decode(),
-            "erasing": any(person.status == "Deleted" for person in known.recipients),
         }
         rows = len(plan.notifications) + len(plan.skips)
         weight = len(payload) + plan.size + rows * NOTIFICATION_WEIGHT

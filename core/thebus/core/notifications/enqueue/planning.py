@@ -12,7 +12,14 @@ from thebus.core.base.errors import InvalidError, TemplateMissingError
 from thebus.core.notifications.enqueue.request import EnqueueRequest
 from thebus.core.notifications.kinds.library import Kind
 from thebus.core.notifications.kinds.rendering import TemplateError
-from thebus.core.notifications.policy import Writer, held_until, refusal
+from thebus.core.notifications.policy import (
+    NO_ADDRESS,
+    NO_BODY,
+    TEMPLATE_FAILED,
+    Writer,
+    held_until,
+    refusal,
+)
 from thebus.core.notifications.recipients.contacts import Recipient
 from thebus.core.notifications.records.changes import Change, Heading
 from thebus.core.notifications.records.metrics import no_provider
@@ -21,8 +28,6 @@ from thebus.core.notifications.vocabulary import ChannelName
 MAX_TEXT = 32 * 2**20
 # Rendering for hundreds of people must not keep other calls waiting.
 SLICE_SECONDS = 0.01
-
-NO_ADDRESS = "the recipient has no address for this channel yet"
 
 
 class NewNotification(Heading, kw_only=True, omit_defaults=True):
@@ -93,7 +98,7 @@ class Plan:
         found = writer.template(channel, to)
         reason = refusal(self.kind, channel, urgency, to)
         if reason or not found:
-            reason = reason or f"the recipient's template has no body for {channel}"
+            reason = reason or NO_BODY.format(channel)
             self.skips.append(
                 {"enqueue_id": self.id, "recipient_id": to.id, "channel": channel, "reason": reason}
             )
@@ -112,7 +117,7 @@ class Plan:
         )
         self.notifications.append(new)
         if isinstance(text, TemplateError):
-            self.finished.append(Change(new, self.now, "Failed", f"the template failed: {text}"))
+            self.finished.append(Change(new, self.now, "Failed", TEMPLATE_FAILED.format(text)))
             return
 
         new.subject, new.body, new.html, new.url = text

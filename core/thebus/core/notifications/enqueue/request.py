@@ -7,7 +7,7 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from thebus.core.base.errors import InvalidError
-from thebus.core.base.models import Input, Model, invalid
+from thebus.core.base.models import Model, Spelled, invalid
 from thebus.core.base.names import Name
 from thebus.core.bus.catalog.schemas import ANY_JSON
 from thebus.core.notifications.kinds.models import Channels
@@ -30,7 +30,7 @@ def decoded(given: Any) -> Any:
         raise ValueError(str(error)) from None
 
 
-class EnqueueRequest(Input):
+class EnqueueRequest(Spelled):
     """Fields may be in camelCase or PascalCase."""
 
     source_message_id: Guid | None = None

@@ -61,7 +61,7 @@ class Inbox:
         self._db = db
         self._wakeups = wakeups
         self._tokens = tokens
-        self._polled: dict[str, tuple[int, int]] = {}
+        self._polled: dict[str, int] = {}
 
     async def page(self, caller: Caller, cursor: int, limit: int) -> Page:
         person, limit = caller.recipient(), clamp(limit, 1, MAX_PAGE)
@@ -89,8 +89,12 @@ class Inbox:
 
     async def mark_all_read(self, caller: Caller) -> Unread:
         person = caller.recipient()
-        await self._db.fetch(
-            f"{READ_NOW} where {MINE.format('$1')} and status = 'Sent' and read_at is null", person
+        await self._db.fetch(  # waiting for an erasure's rows could deadlock with it
+            f"""{READ_NOW} where id = any(array(
+                select id from thebus.notifications where {MINE.format("$1")}
+                    and status = 'Sent' and read_at is null for update skip locked
+            ))""",
+            person,
         )
         return await self._changed(person)
 
@@ -123,14 +127,11 @@ class Inbox:
             await bell.wait(seen, min(HEARTBEAT_SECONDS, caller.expires_at - time.time()))
 
     async def poll_inboxes(self) -> None:
-        """One query for all open streams, behind their wake-ups."""
+        """One query for all open streams, behind their wake-ups. Heartbeats refresh the counts."""
         keys = [key for key in self._wakeups.awaited() if key.startswith("@")]
-        states = {}
-        if keys:
-            query = f"select state.* from unnest($1::uuid[]) person, lateral ({STATE}) state"
-            rows = await self._db.fetch(query.format("person", "person"), [key[1:] for key in keys])
-            states = {key: (row[0], row[1]) for key, row in zip(keys, rows, strict=True)}
-        for key, state in states.items():
-            if self._polled.get(key) != state:
-                self._wakeups.ring_here(key)
-        self._polled = states
+        query = f"select ({NEWEST.format('person')}) from unnest($1::uuid[]) person"
+        rows = await self._db.fetch(query, [key[1:] for key in keys]) if keys else []
+        polled = {key: row[0] for key, row in zip(keys, rows, strict=True)}
+        for key, _ in polled.items() - self._polled.items():
+            self._wakeups.ring_here(key)
+        self._polled = polled

@@ -15,7 +15,6 @@ from thebus.core.notifications.vocabulary import ChannelName
 @dataclass(frozen=True, eq=False)
 class Template:
     id: int
-    locale: str
     bodies: dict[str, Compiled]
 
 
@@ -91,7 +90,6 @@ class Library:
             templates={
                 t.locale: Template(
                     t.id,
-                    t.locale,
                     {name: Compiled(Body(**body)) for name, body in t.bodies.items()},
                 )
                 for t in templates

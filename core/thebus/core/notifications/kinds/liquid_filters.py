@@ -19,6 +19,8 @@ MAX_DATE_FORMAT = 100
 DATE_STYLES = ("short", "medium", "long", "full")
 
 to_json = msgspec.json.Encoder(enc_hook=lambda _: None).encode
+# Y and D are left out: YYYY-MM-DD is nearly always a slip, and would give 2027-03-87.
+DATE_PATTERN = re.compile(r"('[^']*'|[GyQqMLwdEecaBhHKkmsSzZOvVXx]|[^A-Za-z%'])*")
 
 
 class RefusalError(Exception):
@@ -128,7 +130,7 @@ def local_time(reader: Reader, value: object, /, format: object = "medium") -> s
     if missing(value):
         return ""
     moment, style, locale = as_moment(value), as_text(format), known_locale(reader.locale)
-    if len(style) > MAX_DATE_FORMAT or "%" in style:
+    if len(style) > MAX_DATE_FORMAT or not (style in DATE_STYLES or DATE_PATTERN.fullmatch(style)):
         raise RefusalError(f"needs {', '.join(DATE_STYLES)} or a short pattern like d MMMM y")
     if not isinstance(moment, datetime):
         # A day with no time is the same day in every zone.

@@ -7,9 +7,10 @@ from typing import Any
 from liquid import Node
 from liquid.builtin.expressions import FilteredExpression, KeywordArgument, Path
 from liquid.builtin.expressions.filtered import Filter
+from liquid.builtin.expressions.primitive import Literal
 from liquid.builtin.tags.for_tag import BreakNode, ContinueNode, ForNode
 
-from thebus.core.notifications.kinds.liquid_filters import FOR_READER
+from thebus.core.notifications.kinds.liquid_filters import FOR_READER, Reader, RefusalError
 from thebus.core.notifications.kinds.sandbox import FILTERS, children, expressions_of, nodes_in
 
 Schema = dict[str, Any]
@@ -49,6 +50,13 @@ def call_mistake(call: Filter) -> str | None:
         signature(FILTERS[call.name]).bind(*[None] * count, **named)
     except TypeError as error:
         return f"the filter {call.name} has the wrong arguments: {error}"
+    if call.name in ("currency", "datetime", "decimal"):
+        literals = [arg.value.value for arg in call.args if isinstance(arg.value, Literal)]
+        try:
+            if len(literals) == len(call.args):
+                FOR_READER[call.name](Reader("en", "UTC", None), 1, *literals)
+        except RefusalError as error:
+            return f"the filter {call.name} {error}"
     return None
 
 

@@ -1,14 +1,15 @@
 """What is known of a person, as it is given and as it is read."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from thebus.core.base.database import Database
-from thebus.core.base.models import REMOVABLE, Input, Line
+from thebus.core.base.models import REMOVABLE, Input, Line, Spelled, invalid
 from thebus.core.base.tables import MAX_ID
 from thebus.core.notifications.recipients.settings import NO_SETTINGS, Settings, stored_settings
 from thebus.core.notifications.vocabulary import Guid, Locale, Zone, any_case
@@ -43,8 +44,6 @@ Tidy = BeforeValidator(tidy)
 
 
 class Contact(Input):
-    """A field that is left out stays, and `null` clears it."""
-
     status: Annotated[AccountStatus, any_case(AccountStatus)] | None = None
     """`Deleted` erases the person for good."""
     name: Annotated[Line | None, REMOVABLE, Tidy] = None
@@ -56,17 +55,28 @@ class Contact(Input):
     telegram_chat_id: Annotated[Line | None, REMOVABLE, Tidy] = None
 
 
+class GivenContact(Contact, Spelled):
+    """A field that is left out stays, and `null` clears it."""
+
+
 class ContactEvent(Contact):
     user_id: Guid
     version: Annotated[int, Field(ge=0, le=MAX_ID)]
 
-    @model_validator(mode="before")
-    @classmethod
-    def _deletion_alone(cls, given: Any) -> Any:
-        """What is left in a deleted account's fields, such as "deleted-17", must not stop that."""
-        if isinstance(given, dict) and str(given.get("status")).lower() == "deleted":
-            return {k: v for k, v in given.items() if k in ("userId", "version", "status")}
-        return given
+
+def usable_part(given: Any) -> tuple[ContactEvent, str | None]:
+    """An event less its bad fields, and what was wrong with those."""
+    if isinstance(given, dict) and str(given.get("status")).lower() == "deleted":
+        given = {"userId": given.get("userId"), "version": 0, "status": "Deleted"}
+    try:
+        return ContactEvent.model_validate(given), None
+    except ValidationError as error:
+        bad = {cause["loc"][0] for cause in error.errors() if cause["loc"]}
+        with suppress(ValidationError):
+            if bad:
+                rest = {name: value for name, value in given.items() if name not in bad}
+                return ContactEvent.model_validate(rest), str(invalid(error))
+        raise invalid(error) from None
 
 
 class Recipient(msgspec.Struct, gc=False):

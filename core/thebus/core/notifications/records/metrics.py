@@ -7,20 +7,22 @@ from thebus.core.base.database import Database
 from thebus.core.base.models import Model
 
 CHANNELS = """
-    select name as channel, held as held_because, sent, failed, cancelled, expired,
-        thebus.seconds_since((
-            select coalesce(scheduled_at, created_at) from thebus.notifications
-            where channel = name and finished_at is null
-            order by coalesce(scheduled_at, created_at) limit 1
-        ), thebus.now()) as oldest_pending_seconds
-    from thebus.channels order by name
+    select name as channel, sent, failed, cancelled, expired,
+        case when oldest is not null then held end as held_because,
+        thebus.seconds_since(oldest, thebus.now()) as oldest_pending_seconds
+    from thebus.channels left join lateral (
+        select coalesce(scheduled_at, created_at) as oldest from thebus.notifications
+        where channel = name and finished_at is null and waiting is distinct from 'address'
+        order by oldest limit 1
+    ) pending on true
+    order by name
 """
 
 
 class ChannelMetrics(Model):
     channel: str
     oldest_pending_seconds: int
-    """How long the oldest pending notification has been due."""
+    """How long the oldest pending notification has been due, less those with no address."""
     held: bool
     """Whether the channel has no provider, or one that cannot be used."""
     held_because: str | None = None

@@ -78,7 +78,7 @@ class NotificationRow(Table, table=True):
         Index(
             "notifications_by_age",
             *("channel", text("coalesce(scheduled_at, created_at)")),
-            postgresql_where=text("finished_at is null"),
+            postgresql_where=text("finished_at is null and waiting is distinct from 'address'"),
         ),
         Index(
             "notifications_waiting",

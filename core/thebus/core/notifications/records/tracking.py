@@ -76,7 +76,7 @@ class Tracking:
             audit.record(session, caller, "notifications.cancel", str(source_message_id))
         cancelled = await self._records.finish_all(
             *("Cancelled", f"cancelled by {caller.service}"),
-            "source_message_id = $1 and enqueue_id = $2 and fact_id is null",
+            "source_message_id = $1 and enqueue_id = $2 and fact_id + 0 is null",
             *(source_message_id, enqueue_id),
         )
         return Cancelled(cancelled=cancelled)

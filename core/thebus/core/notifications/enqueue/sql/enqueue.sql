@@ -71,21 +71,25 @@ begin
         select enqueue_id, recipient_id, channel, case
             when erased then 'the recipient has been erased' else 'it was already enqueued'
         end
-        from given where id not in (select id from made) returning enqueue_id, reason
+        from given where id not in (select id from made) returning enqueue_id
     ), recounted as (
         update thebus.enqueues e
-        set enqueued = enqueued - late.count, skipped = skipped + late.count,
-            erasing = erasing or late.erased
-        from (
-            select enqueue_id, count(*), bool_or(reason like '%erased') as erased
-            from skipped group by enqueue_id
-        ) late
+        set enqueued = enqueued - late.count, skipped = skipped + late.count
+        from (select enqueue_id, count(*) from skipped group by enqueue_id) late
         where e.ctid = (select ctid from thebus.enqueues where id = late.enqueue_id)
     )
     select array_agg(id)
             filter (where waiting is null and id not in (select id from unnest(p_finished))),
         array_agg(recipient_id) filter (where waiting = 'address')
     into v_to_queue, v_parked from made;
+
+    update thebus.enqueues set erasing = true where id = any(array(
+        select given.id from unnest(v_given) given where exists (
+            select from thebus.skips where enqueue_id = given.id
+                and (select status from thebus.recipients where id = recipient_id) = 'Deleted'
+            offset 0
+        )
+    ));
 
     woken := (thebus.change_notifications(p_version, p_finished)).woken;
     if v_to_queue is not null then

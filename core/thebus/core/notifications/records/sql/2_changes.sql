@@ -32,7 +32,8 @@ begin
     if cardinality(p_ids) = 0 then
         return '{}';
     end if;
-    update thebus.notifications set waiting = null, reason = null where id = any(p_ids);
+    update thebus.notifications set waiting = null, reason = null, scheduled_at = null
+    where id = any(p_ids);
     return thebus.queue_notifications(p_ids);
 end $$;
 
@@ -51,6 +52,22 @@ begin
                 offset 0
             ) n
     ));
+end $$;
+
+-- A person's quiet hours have changed, so the dispatcher must look again at what they held.
+create function thebus.reschedule(p_recipient uuid) returns text[] language plpgsql as $$
+declare
+    v_now timestamptz := thebus.now();
+    v_queued uuid[];
+begin
+    with freed as (
+        update thebus.notifications set scheduled_at = null
+        where recipient_id = p_recipient and fact_id + 0 is null and scheduled_at > v_now
+            and waiting is null
+        returning id
+    )
+    select array_agg(id) into v_queued from freed;
+    return thebus.queue_notifications(v_queued);
 end $$;
 
 -- Queues a batch of what was waiting for these channels to have a provider.

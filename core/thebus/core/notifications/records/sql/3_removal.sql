@@ -1,7 +1,9 @@
 -- Leaves only ids and outcomes, which keep a repeated request from notifying the person again.
-create function thebus.erase_recipient(p_id uuid) returns void language plpgsql as $$
+-- Answers with the requests that named them.
+create function thebus.erase_recipient(p_id uuid) returns uuid[] language plpgsql as $$
 declare
     v_enqueues uuid[];
+    v_letters bigint[];
 begin
     perform thebus.lock_notifications();
     delete from thebus.recipients where id = p_id;
@@ -16,21 +18,35 @@ begin
     )
     select array_agg(enqueue_id) into v_enqueues from blanked;
 
-    update thebus.enqueues set erasing = true
-    where id = any(v_enqueues || array(select enqueue_id from thebus.skips where recipient_id = p_id));
+    v_enqueues := v_enqueues || array(select enqueue_id from thebus.skips where recipient_id = p_id);
+    update thebus.enqueues set erasing = true where id = any(v_enqueues);
+
+    -- A dead letter would keep their contact from the identity topic's retention for ever.
+    select array_agg(d.id) into v_letters
+    from thebus.subscription('thebus.contacts') s,
+        lateral (select * from thebus.dead_letters where subscription_id = s.id offset 0) d,
+        thebus.stored(s.topic_id, array[d.message_id]) m
+    where strpos(replace(lower(encode(m.payload, 'escape')), '-', ''), replace(p_id::text, '-', '')) > 0;
+    if v_letters is not null then
+        perform thebus.clear_dead('thebus.contacts', false, v_letters, 0);
+    end if;
+    return v_enqueues;
 end $$;
 
 -- A payload that an erased person shared stays only while a notification may be rendered from it.
-create function thebus.erase_payloads() returns void language plpgsql as $$
+-- With no requests given, it looks at all that are marked.
+create function thebus.erase_payloads(p_enqueues uuid[] = null) returns void language plpgsql as $$
 begin
-    if exists (select from thebus.enqueues where erasing) then
-        perform thebus.lock_notifications();
-        update thebus.enqueues e set payload = null, erasing = null
-        where erasing and not exists (
+    p_enqueues := coalesce(p_enqueues, array(select id from thebus.enqueues where erasing));
+    update thebus.enqueues set payload = null, erasing = null
+    where id = any(array(
+        select id from thebus.enqueues e
+        where id = any(p_enqueues) and not exists (
             select from thebus.notifications n
-            where n.source_message_id = e.source_message_id and n.fact_id is null offset 0
-        );
-    end if;
+            where n.source_message_id = e.source_message_id and n.fact_id + 0 is null offset 0
+        )
+        for update skip locked
+    ));
 end $$;
 
 -- Removes a batch of old requests with their notifications, unless one is still pending.
@@ -44,7 +60,7 @@ begin
         select id, source_message_id, enqueued + skipped as size from thebus.enqueues old
         where created_at < v_cutoff and not exists (
             select from thebus.notifications n
-            where n.source_message_id = old.source_message_id and n.fact_id is null offset 0
+            where n.source_message_id = old.source_message_id and n.fact_id + 0 is null offset 0
         )
         order by created_at limit 1000
     loop
