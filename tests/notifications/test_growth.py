@@ -11,7 +11,8 @@ TABLES = ("notifications", "enqueues", "skips", "recipients")
 GROW = """
     insert into thebus.recipients (id)
     select md5(n::text)::uuid from generate_series(1, 100000) n;
-    insert into thebus.enqueues (id, source_message_id, service, created_at, kind, enqueued, skipped)
+    insert into thebus.enqueues
+        (id, source_message_id, service, created_at, kind, enqueued, skipped)
     select md5(n::text)::uuid, md5(n::text)::uuid, 'shop', now(), 'OrderShipped', 3, 1
     from generate_series(1, 100000) n;
     insert into thebus.skips
