@@ -29,6 +29,7 @@ max_connections = 400
 shared_buffers = 256MB
 work_mem = 16MB
 max_wal_size = 768MB
+wal_init_zero = off  # zeroing each new 16 MB of log would stall a commit
 autovacuum_naptime = 5s
 log_checkpoints = off
 log_min_error_statement = panic
